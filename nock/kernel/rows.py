@@ -1,0 +1,99 @@
+"""Ordering, gathering and padding rows: the specification of `rows.c`.
+
+Index arrays are contiguous int64. Each function fills `out`, and raises IndexError for an index out of range.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+ROUNDS = 8
+MIN_BITS = 6  # Feistel halves narrower than three bits mix poorly.
+
+
+def permute(rows: np.ndarray, length: int, keys: bytes, out: np.ndarray) -> None:
+    """Maps positions through the permutation of `range(length)` that eight 32-bit keys select.
+
+    A Feistel network permutes the next power of two. Values that land outside go through it again.
+    """
+    _check(rows, rows, length - 1)
+    bits = max(MIN_BITS, (length - 1).bit_length())
+    widths = (bits - bits // 2, bits // 2)
+    round_keys = np.frombuffer(keys, "<u4")
+    out[:] = rows
+    pending = np.arange(len(rows))
+    while len(pending):
+        values = out[pending].astype(np.uint64)
+        halves = [
+            (values >> np.uint64(widths[1])).astype(np.uint32),
+            (values & np.uint64((1 << widths[1]) - 1)).astype(np.uint32),
+        ]
+        for step in range(ROUNDS):
+            mixed = (halves[1 - step % 2] + round_keys[step]) * np.uint32(0x9E3779B1)
+            mixed = (mixed ^ (mixed >> np.uint32(15))) * np.uint32(0x85EBCA6B)
+            halves[step % 2] ^= mixed >> np.uint32(32 - widths[step % 2])
+        landed = (halves[0].astype(np.int64) << widths[1]) | halves[1]
+        out[pending] = landed
+        pending = pending[landed >= length]
+
+
+def locate(starts: np.ndarray, rows: np.ndarray, which: np.ndarray, local: np.ndarray) -> None:
+    """Finds each row's part, and its place there. `starts` has each part's first row, then the total."""
+    _check(rows, rows, starts[-1] - 1)
+    which[:] = np.searchsorted(starts, rows, side="right") - 1
+    local[:] = rows - starts[which]
+
+
+def take(parts: Sequence[np.ndarray], which: np.ndarray | None, local: np.ndarray, out: np.ndarray) -> None:
+    """`out[i] = parts[which[i]][local[i]]`. Without `which`, every row is from the first part."""
+    for part, chosen in _by_part(parts, which):
+        rows = local[chosen]
+        _check(rows, rows, len(part) - 1)
+        # `take` is twice as fast as indexing, but first copies an array that is not contiguous.
+        out[chosen] = part.take(rows, axis=0) if part.flags.c_contiguous else part[rows]
+
+
+def take_spans(
+    parts: Sequence[np.ndarray],
+    which: np.ndarray | None,
+    begin: np.ndarray,
+    end: np.ndarray,
+    row_bytes: int,
+    out: np.ndarray,
+) -> None:
+    """Joins `parts[which[i]][begin[i]:end[i]]` for every i."""
+    owners = [0] * len(begin) if which is None else which.tolist()
+    filled = 0
+    for owner, first, last in zip(owners, begin.tolist(), end.tolist(), strict=True):
+        if not (0 <= owner < len(parts) and 0 <= first <= last <= len(parts[owner])):
+            raise IndexError("span out of range")
+        out[filled : filled + last - first] = parts[owner][first:last]
+        filled += last - first
+
+
+def pad(values: np.ndarray, offsets: np.ndarray, fill: np.ndarray, out: np.ndarray) -> None:
+    """Copies ragged rows into `out`, cut to its width or filled up to it. `fill` has the shape of `values[0]`."""
+    _check(offsets, offsets, len(values))
+    _check(np.diff(offsets), offsets, len(values))
+    out[...] = fill
+    bounds = offsets.tolist()
+    for row, first, last in zip(out, bounds, bounds[1:], strict=False):
+        count = min(last - first, len(row))
+        row[:count] = values[first : first + count]
+
+
+def _check(lows: np.ndarray, highs: np.ndarray, limit: int) -> None:
+    if (len(lows) and lows.min() < 0) or (len(highs) and highs.max() > limit):
+        raise IndexError("row out of range")
+
+
+def _by_part(parts: Sequence[np.ndarray], which: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray | slice]]:
+    if which is None:
+        yield parts[0], slice(None)
+    elif len(which):
+        _check(which, which, len(parts) - 1)
+        order = np.argsort(which, kind="stable")
+        for chosen in np.split(order, np.flatnonzero(np.diff(which[order])) + 1):
+            yield parts[which[chosen[0]]], chosen

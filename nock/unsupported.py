@@ -1,0 +1,41 @@
+"""Names of TensorFlow Datasets that nock leaves out, each with what to use in its place."""
+
+from __future__ import annotations
+
+from nock.errors import NockError
+
+_PARTS = "Give a split as a list of nock.core.Part, and run it on an executor."
+INSTEAD = {
+    "nock.as_dataframe": "Use dataset.to_pandas().",
+    "nock.beam": _PARTS,
+    "nock.benchmark": "Use dataset.profile().",
+    "nock.builder_cls": "Use type(nock.builder(name)).",
+    "nock.builder_from_directory": "Use nock.load(name, data_dir=...), which needs no builder code.",
+    "nock.data_source": "A Dataset can be indexed: use nock.load.",
+    "nock.ImageFolder": "Use nock.load('path/to/folder').",
+    "nock.ReadConfig": "Use dataset.shuffle(seed=...) and dataset.shard(...).",
+    "nock.show_examples": "Use the command `nock show NAME`, or display the dataset in Jupyter.",
+    "nock.split_for_jax_process": "Use dataset.distributed_batch or nock.even_splits.",
+    "nock.core.BeamBasedBuilder": _PARTS,
+    "nock.core.lazy_imports": "Import the library inside the function that uses it.",
+    "nock.decode.make_decoder": "Use SkipDecoding, then dataset.map.",
+    "nock.decode.PartialDecoding": "Use dataset.select.",
+    "nock.features.BBox": "Use a list of four numbers.",
+    "nock.features.BBoxFeature": "Use Tensor(shape=(4,), dtype=np.float32).",
+    "nock.features.Dataset": "Use Sequence.",
+    "nock.features.FeatureConnector": "Combine the built-in features, and convert values in _generate_examples.",
+    "nock.features.LabeledImage": "Use Image.",
+    "nock.features.Translation": "Use a FeaturesDict with a Text for each language.",
+    "nock.features.TranslationVariableLanguages": "Use Sequence({'language': Text(), 'translation': Text()}).",
+    "nock.features.Video": "Use Sequence(Image()), or Tensor(shape=(), dtype=bytes) for the file.",
+}
+
+
+class _LeftOutError(NockError, AttributeError):
+    pass
+
+
+def missing(module: str, name: str) -> AttributeError:
+    if advice := INSTEAD.get(f"{module}.{name}"):
+        return _LeftOutError(f"nock does not support TFDS's {f'{module}.{name}'.removeprefix('nock.')}. {advice}")
+    return AttributeError(f"module {module!r} has no attribute {name!r}")
