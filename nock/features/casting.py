@@ -1,0 +1,58 @@
+"""Converts values to a dtype, and refuses to change one on the way."""
+
+from __future__ import annotations
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from nock.errors import brief
+from nock.features.feature import FeatureError
+
+
+def cast(value: Any, dtype: np.dtype) -> np.ndarray:
+    """A new array. A float may be rounded to a narrower float; every other value must come through exactly.
+
+    Text that spells a number is read as one, as TFDS reads it.
+    """
+    try:
+        given = np.asarray(value)
+        if given.dtype == dtype:
+            return np.array(given, order="C")
+        with np.errstate(all="ignore"):
+            if given.dtype.kind in "USO":
+                given = _parsed(given, dtype)
+            if (given.dtype.kind in "mM") != (dtype.kind in "mM") or given.dtype.kind in "cV":
+                raise TypeError
+            result = given.astype(dtype, order="C")
+            if given.dtype.kind == dtype.kind == "f":
+                changed = np.isinf(result) & np.isfinite(given)
+            else:
+                changed = (result.astype(given.dtype) != given) & ~(np.isnat(given) if dtype.kind in "mM" else np.False_)
+                if dtype.kind in "iu":
+                    changed |= (result < 0) != (given < 0)
+    except FeatureError:
+        raise
+    except (ValueError, TypeError, OverflowError):
+        raise FeatureError(f"{brief(value)} cannot be read as an array of {dtype}.") from None
+    if changed.any():
+        place = np.argwhere(changed)[0]
+        row = int(place[0]) if len(place) else None
+        raise FeatureError(f"the value {given[tuple(place)]} does not fit {dtype}.", row=row)
+    return result
+
+
+def _parsed(given: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    items = given.reshape(-1).tolist()
+    if any(item is None for item in items):
+        raise FeatureError("a value is None. Wrap the feature in Optional to allow gaps.")
+    if dtype.kind in "mM":
+        aware = [isinstance(item, datetime.datetime) and item.tzinfo is not None for item in items]
+        items = [item.astimezone(datetime.timezone.utc).replace(tzinfo=None) if zoned else item for item, zoned in zip(items, aware, strict=True)]
+        return np.array(items, dtype.char).reshape(given.shape)
+    read: Any = float if dtype.kind == "f" else int
+    parsed = np.array([read(item) if isinstance(item, (str, bytes)) else item for item in items])
+    if parsed.dtype.hasobject:
+        raise TypeError
+    return parsed.reshape(given.shape)
