@@ -1,0 +1,1 @@
+"""`Dataset` and its operations. Nothing here knows of builders or files."""

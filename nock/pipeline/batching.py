@@ -1,0 +1,149 @@
+"""Elements into batches, and back."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from nock import columns, tree
+from nock.errors import InvalidValueError
+from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Block, Node, Pass, Request, Rows, Scan, tap
+from nock.ragged import Ragged
+from nock.spec import Spec, map_known
+
+
+class Batch(Node):
+    batched = True
+
+    def __init__(self, parent: Node, size: int, drop_remainder: bool) -> None:
+        super().__init__(parent)
+        self.label = f"batch({size}{', drop_remainder=True' if drop_remainder else ''})"
+        self.size, self.drop_remainder = size, drop_remainder
+        self.remainder = 0
+        if parent.length not in (None, ENDLESS):
+            self.length, left = divmod(parent.finite_length("batch"), size)
+            if left and not drop_remainder:
+                self.length, self.remainder = self.length + 1, left
+
+    @property
+    def spec(self) -> Any:
+        even = self.drop_remainder or (self.length is not None and not self.remainder)
+        return map_known(lambda spec: spec.batched(self.size if even else None), self.parent.spec)
+
+    def rows_of(self, batches: np.ndarray, size: int) -> np.ndarray:
+        return (batches[:, None] * self.size + np.arange(size)).reshape(-1)
+
+    def _expand(self, requests: Iterable[Request], plan: deque[list[int]]) -> Iterator[Request]:
+        """Requests for the rows of batches. `plan` is told `[size, number of batches]` for each."""
+        most = max(1, REQUEST_ROWS // self.size)
+        for request in requests:
+            short = np.flatnonzero(request.rows + 1 == self.length).tolist() if self.remainder else []
+            cuts = sorted({*range(0, len(request), most), *short, *[place + 1 for place in short], len(request)})
+            for start, stop in itertools.pairwise(cuts):
+                piece, size = request[start:stop], self.remainder if start in short else self.size
+                plan.append([size, stop - start])
+                epoch = piece.epoch if isinstance(piece.epoch, int) else piece.epoch.repeat(size)
+                yield Request(self.rows_of(piece.rows, size), epoch, size)
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        plan: deque[list[int]] = deque()
+        held: list[Block] = []
+        filled = 0
+        for block in run.read(self.parent, self._expand(requests, plan)):
+            start, total = 0, len(block)
+            while start < total:
+                size, wanted = due = plan[0]
+                made = 0 if held else min(wanted, (total - start) // size)
+                if made and isinstance(block, Rows):
+                    batches = list(columns.split(block[start : start + made * size].columns, size, made))
+                    start += made * size
+                else:
+                    held.append(block[start : start + size - filled])
+                    start, filled = start + len(held[-1]), filled + len(held[-1])
+                    if filled < size:
+                        break
+                    batches, held, filled = [self.parent.join(held)], [], 0
+                due[1] -= len(batches)
+                if not due[1]:
+                    plan.popleft()
+                yield batches
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        elements = run.scan(self.parent, cursor, epoch)
+        while chunk := list(itertools.islice(elements, self.size)):
+            if len(chunk) == self.size or not self.drop_remainder:
+                yield self.parent.join([[element for element, _ in chunk]]), chunk[-1][1]
+
+
+class DistributedBatch(Batch):
+    """One rank's share of each global batch. The label leaves out rank and world size, so any rank's state fits."""
+
+    def __init__(self, parent: Node, global_size: int, world_size: int, rank: int, drop_remainder: bool) -> None:
+        self.total = parent.length if parent.length == ENDLESS else parent.finite_length("distributed_batch")
+        super().__init__(parent, global_size, drop_remainder)
+        self.label = f"distributed_{self.label}"
+        self.global_size, self.world_size, self.lane = global_size, world_size, rank
+        self.size, self.remainder = global_size // world_size, 0
+        _add_valid(parent.spec, None)
+
+    def __repr__(self) -> str:
+        return f"{self.label[:-1]}, world_size={self.world_size}, rank={self.lane})"
+
+    @property
+    def spec(self) -> Any:
+        inner = super().spec
+        return None if self.parent.spec is None else _add_valid(inner, Spec((self.size,), np.dtype(bool)))
+
+    def _positions(self, steps: Any) -> np.ndarray:
+        return steps * self.global_size + self.lane * self.size + np.arange(self.size)  # type: ignore[no-any-return]
+
+    def rows_of(self, batches: np.ndarray, size: int) -> np.ndarray:
+        # Padding is real rows from the start of the epoch, so that it has every shape and range that data has.
+        return self._positions(batches[:, None]).reshape(-1) % self.total
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        requests, seen = tap(requests)
+        steps = itertools.chain.from_iterable(request.rows.tolist() for request in seen)
+        for block in super().read(requests, run):
+            yield [_add_valid(batch, self._positions(next(steps)) < self.total) for batch in block]
+
+
+def _add_valid(batch: Any, valid: Any) -> Any:
+    if not isinstance(batch, dict):
+        return (*batch, valid) if isinstance(batch, tuple) else (batch, valid)
+    if "valid" in batch:
+        raise InvalidValueError("distributed_batch adds a column called 'valid', and there is one already. Rename it.")
+    return {**batch, "valid": valid}
+
+
+class Unbatch(Node):
+    label = "unbatch()"
+    batched = False
+
+    def __init__(self, parent: Node) -> None:
+        super().__init__(parent)
+        self.length = None
+
+    @property
+    def spec(self) -> Any:
+        return map_known(lambda spec: spec.with_shape(spec.shape[1:]), self.parent.spec)
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        before, done = cursor or (None, 0)
+        for batch, after in run.scan(self.parent, before, epoch):
+            sizes = {path: _rows_in(leaf) for path, leaf in tree.leaves(batch)}
+            if len(set(sizes.values())) != 1 or None in sizes.values():
+                found = ", ".join(f"{tree.name(path)} has {size or 'none'}" for path, size in sizes.items())
+                raise InvalidValueError(f"unbatch needs one number of rows in every column, but {found}.")
+            size = columns.count(batch)
+            for place, element in enumerate(columns.unstack(columns.cut(batch, done, size)), done + 1):
+                yield element, (after, 0) if place == size else (before, place)
+            before, done = after, 0
+
+
+def _rows_in(leaf: Any) -> int | None:
+    return len(leaf) if isinstance(leaf, (list, Ragged)) or getattr(leaf, "ndim", 0) else None

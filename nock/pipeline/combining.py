@@ -1,0 +1,166 @@
+"""Several datasets as one: in turn, mixed by weight, or side by side."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nock import tree
+from nock.errors import InvalidValueError
+from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Rows, Scan
+from nock.spec import Spec
+
+_SHARES = 1 << 20  # Weights are kept to about six digits.
+
+
+class Interleave(Node):
+    """Each element comes from one of the parents."""
+
+    def __init__(self, *parents: Node) -> None:
+        super().__init__(*parents)
+        self._merged_spec()
+
+    def choose(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The parent of each position, and the row there."""
+        raise NotImplementedError
+
+    @property
+    def spec(self) -> Any:
+        return self._merged_spec()
+
+    def _merged_spec(self) -> Any:
+        specs = [parent.spec for parent in self.parents]
+        return None if any(spec is None for spec in specs) else tree.map_across(_merge, specs)
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        for request in requests:
+            which, rows = self.choose(request.rows)
+            if (which == which[0]).all():
+                yield from run.read(self.parents[which[0]], [request.to(rows)])
+                continue
+            feeds = {}
+            for index in set(which.tolist()):
+                chosen = which == index
+                feeds[index] = itertools.chain.from_iterable(run.read(self.parents[index], [request[chosen].to(rows[chosen])]))
+            for index in which.tolist():
+                yield [next(feeds[index])]
+            for feed in feeds.values():
+                next(feed, None)  # Lets a prefetch beneath finish its thread.
+
+
+def _merge(path: tree.Path, specs: list[Spec | None]) -> Spec | None:
+    known = [spec for spec in specs if spec is not None]
+    if any(not isinstance(spec, Spec) for spec in known):
+        raise InvalidValueError(f"These datasets differ in structure at {tree.name(path)}.")
+    if len(known) < len(specs):
+        return None
+    if len({(len(spec.shape), str(spec.dtype)) for spec in known}) > 1:
+        raise InvalidValueError(f"These datasets differ in {tree.name(path)}: {' and '.join(map(repr, known))}.")
+    shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*[spec.shape for spec in known], strict=True))
+    return Spec(shape, known[0].dtype, any(spec.optional for spec in known))
+
+
+class Concatenate(Interleave):
+    def __init__(self, *parents: Node) -> None:
+        super().__init__(*parents)
+        self.label = f"concatenate({len(parents)} datasets)"
+        if any(parent.length == ENDLESS for parent in parents[:-1]):
+            raise InvalidValueError("Nothing can follow a dataset that repeats forever.")
+        lengths = [parent.length for parent in parents if parent.length is not None]
+        self.starts = np.array([0, *itertools.accumulate(lengths)], np.int64)
+        self.length = min(ENDLESS, sum(lengths)) if len(lengths) == len(parents) else None
+
+    def choose(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        which = self.starts.searchsorted(positions, "right") - 1
+        return which, positions - self.starts[which]
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        first, inner = cursor or (0, None)
+        for index in range(first, len(self.parents)):
+            for element, after in run.scan(self.parents[index], inner if index == first else None, epoch):
+                yield element, (index, after)
+
+
+class Mix(Interleave):
+    """Spreads each parent evenly: the first takes its share of all positions, the next its share of the rest, and so on.
+
+    Any position is found by arithmetic, so a mixture can be indexed, shuffled and given to ranks.
+    """
+
+    def __init__(self, parents: Sequence[Node], weights: Sequence[float]) -> None:
+        if len(weights) != len(parents) or not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
+            raise InvalidValueError(f"mix needs a weight for each of its {len(parents)} datasets, none negative, not {weights}.")
+        used = [(parent, weight / sum(weights)) for parent, weight in zip(parents, weights, strict=True) if weight]
+        super().__init__(*[parent for parent, _ in used])
+        self.label = f"mix(weights=[{', '.join(f'{weight:.6g}' for _, weight in used)}])"
+        whole = all(weight == int(weight) for weight in weights) and sum(weights) <= _SHARES
+        self.shares = [int(weight) for weight in weights if weight] if whole else [max(1, round(w * 10**6)) for _, w in used]
+        self.length = self._length() if all(parent.length is not None for parent in self.parents) else None
+
+    def _length(self) -> int:
+        """The first position whose parent has run out."""
+        end, rest = ENDLESS, 0
+        for parent, share in zip(reversed(self.parents), reversed(self.shares), strict=True):
+            assert parent.length is not None
+            total = share + rest
+            own = ENDLESS if parent.length == ENDLESS else parent.length * total // share
+            others = ENDLESS if end == ENDLESS else -(-(end + 1) * total // rest) - 1
+            end, rest = min(own, others, ENDLESS), total
+        return end
+
+    def choose(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        which, rows = np.zeros_like(positions), positions.copy()
+        for index, share in enumerate(self.shares[:-1]):
+            total, here = sum(self.shares[index:]), np.flatnonzero(which == index)
+            laps, place = np.divmod(rows[here], total)
+            taken = -(-place * share // total)
+            passed = -(-(place + 1) * share // total) == taken
+            taken += laps * share
+            rows[here] = np.where(passed, rows[here] - taken, taken)
+            which[here] += passed
+        return which, rows
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        position, cursors = cursor or (0, [None] * len(self.parents))
+        cursors = list(cursors)
+        feeds = [run.scan(parent, inner, epoch) for parent, inner in zip(self.parents, cursors, strict=True)]
+        while True:
+            for index in self.choose(np.arange(position, position + 256))[0].tolist():
+                if (found := next(feeds[index], None)) is None:
+                    return
+                position, cursors[index] = position + 1, found[1]
+                yield found[0], (position, tuple(cursors))
+
+
+class Zip(Node):
+    def __init__(self, *parents: Node) -> None:
+        super().__init__(*parents)
+        self.label = f"zip({len(parents)} datasets)"
+        lengths = [parent.length for parent in parents if parent.length is not None]
+        if len(set(lengths) - {ENDLESS}) > 1:
+            raise InvalidValueError(f"zip would drop elements: the lengths are {lengths}. Cut the longer with .take(n).")
+        self.length = min(lengths) if len(lengths) == len(parents) else None
+
+    @property
+    def spec(self) -> Any:
+        return tuple(parent.spec for parent in self.parents)
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        for request in requests:
+            feeds = [run.read(parent, [request]) for parent in self.parents]
+            heads: list[Block] = [[] for _ in feeds]
+            while all(heads := [head or next(feed, []) for head, feed in zip(heads, feeds, strict=True)]):
+                size = min(map(len, heads))
+                fronts, heads = [head[:size] for head in heads], [head[size:] for head in heads]
+                held = [front.columns for front in fronts if isinstance(front, Rows)]
+                yield Rows(tuple(held), size) if len(held) == len(fronts) else list(zip(*fronts, strict=True))
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        cursors = cursor or [None] * len(self.parents)
+        feeds = [run.scan(parent, inner, epoch) for parent, inner in zip(self.parents, cursors, strict=True)]
+        for pairs in zip(*feeds, strict=False):
+            yield tuple(element for element, _ in pairs), tuple(after for _, after in pairs)

@@ -1,0 +1,440 @@
+"""`Dataset`: the public face of a pipeline. Each method checks its arguments and adds a node."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nock import _cache_store, tree
+from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, brief, whole_number
+from nock.pipeline.batching import Batch, DistributedBatch, Unbatch
+from nock.pipeline.iterator import DatasetIterator
+from nock.pipeline.node import ENDLESS, Apply, Node, Pass, Request
+from nock.pipeline.order import Chance
+from nock.pipeline.reindex import Pin, Repeat, Shuffle, Slice
+from nock.pipeline.sources import ArrayTable, Feed, Restartable, Source
+
+if TYPE_CHECKING:
+    import os
+
+    from nock.pipeline.profiling import Stage
+
+Function = Callable[..., Any]
+
+
+class Dataset:
+    """A lazy sequence of examples. Operations return new datasets.
+
+    >>> ds = Dataset.from_arrays({"x": np.arange(5)})
+    >>> [batch["x"].tolist() for batch in ds.skip(1).batch(3)]
+    [[1, 2, 3], [4]]
+    """
+
+    def __init__(self, node: Node) -> None:
+        if not isinstance(node, Node):
+            raise InvalidTypeError("Make a Dataset with nock.load, or with Dataset.from_arrays, from_arrow or from_generator.")
+        self._node = node
+
+    # Sources
+
+    @staticmethod
+    def from_arrays(arrays: Any = None, /, **named: Any) -> Dataset:
+        """Rows of arrays or lists: one, or a dict or tuple of them. Arrays are not copied."""
+        if arrays is not None and named:
+            raise InvalidTypeError("from_arrays takes one argument or keywords, not both.")
+        return Dataset(Source(ArrayTable(named if arrays is None else arrays, "arrays")))
+
+    @staticmethod
+    def from_arrow(table: Any) -> Dataset:
+        """Rows of a pyarrow table, or of anything with Arrow's C stream interface, such as a Polars frame."""
+        from nock.pipeline.bridges import arrow
+
+        return Dataset(Source(arrow.as_table(table)))
+
+    @staticmethod
+    def from_generator(generator: Callable[[], Iterable[Any]] | Iterable[Any]) -> Dataset:
+        """The elements of a generator function, which is called for each pass, or of an iterable such as a queue."""
+        if hasattr(generator, "as_dataset"):
+            return generator.as_dataset()  # type: ignore[no-any-return]
+        return Dataset(Feed("from_generator()", Restartable(generator)))
+
+    # Reading
+
+    def __len__(self) -> int:
+        return self._node.finite_length("len()")
+
+    def __bool__(self) -> bool:
+        return self._node.length != 0
+
+    def __iter__(self) -> DatasetIterator:
+        # `take(1)` is how people look at a batch. If it counted, one rank could get an epoch ahead of the others.
+        peek = isinstance(self._node, Slice) and self._node.stop == 1
+        return DatasetIterator(self._node, counts=not peek)
+
+    def __getitem__(self, index: Any) -> Any:
+        """An element for an integer, and a batch for a slice, a list of rows or a mask. It reads epoch 0."""
+        node = self._node
+        rows, single = _rows(index, ENDLESS if node.length == ENDLESS else node.finite_length("Indexing"))
+        if not len(rows):
+            if any(spec is None for _, spec in tree.leaves(node.spec)):
+                raise InvalidValueError("No rows were chosen, and the shapes that map gives are not known without one.")
+            return tree.map_leaves(lambda spec: spec.empty(), node.spec)
+        run = Pass({}, serial=single)
+        try:
+            blocks = list(run.read(node, [Request(rows, 0, len(rows))]))
+        finally:
+            run.close()
+        return next(iter(blocks[0])) if single else node.join(blocks)
+
+    @property
+    def element_spec(self) -> Any:
+        """The shape and dtype of each leaf of an element. What a `map` makes is None."""
+        return self._node.spec
+
+    def __repr__(self) -> str:
+        length = {None: "unknown", ENDLESS: "endless"}.get(self._node.length, self._node.length)
+        element = tree.map_leaves(lambda spec: _Unknown() if spec is None else spec, self._node.spec)
+        return f"Dataset({_describe(self._node)}, length={length}, element={element})"
+
+    # Order
+
+    def shuffle(
+        self, buffer_size: int | None = None, *, seed: int | None = None, reshuffle_each_iteration: bool = True
+    ) -> Dataset:
+        """A full shuffle, new for each pass. `buffer_size` matters only where rows cannot be indexed."""
+        if buffer_size is not None:
+            buffer_size = whole_number("buffer_size", buffer_size, 1)
+        chance = Chance(seed, reorders=True, each_epoch=reshuffle_each_iteration)
+        options = f"seed={seed}{'' if reshuffle_each_iteration else ', reshuffle_each_iteration=False'}"
+        if node := _beneath(self._node, lambda parent: Shuffle(parent, f"shuffle({options})", chance)):
+            return Dataset(node)
+        if buffer_size is None:
+            raise InvalidValueError("These rows cannot be indexed, so shuffle needs a buffer_size. Or shuffle earlier.")
+        from nock.pipeline.regrouping import BufferShuffle
+
+        return Dataset(BufferShuffle(self._node, f"shuffle({buffer_size}, {options})", buffer_size, chance))
+
+    def epoch(self, number: int) -> Dataset:
+        """This dataset as pass `number` gives it, however many passes have been made."""
+        return Dataset(Pin(self._node, whole_number("epoch", number, 0)))
+
+    def repeat(self, count: int | None = None) -> Dataset:
+        """`count` passes, or passes without end."""
+        return Dataset(Repeat(self._node, None if count in (None, -1) else whole_number("count", count, 0)))
+
+    def take(self, count: int) -> Dataset:
+        """The first `count` elements, or all for -1."""
+        count = whole_number("count", count, -1)
+        return self if count < 0 else Dataset(Slice(self._node, f"take({count})", stop=min(count, ENDLESS)))
+
+    def skip(self, count: int) -> Dataset:
+        """All but the first `count` elements."""
+        count = whole_number("count", count, 0)
+        if any(chance.reorders and chance.each_epoch for chance, _ in self._node.live_chances()):
+            warnings.warn(
+                "skip follows a shuffle that changes each epoch, so parts made with take and skip will overlap. "
+                "Use train_test_split.",
+                stacklevel=2,
+            )
+        return Dataset(Slice(self._node, f"skip({count})", start=count))
+
+    def shard(self, num_shards: int, index: int) -> Dataset:
+        """Every `num_shards`-th element, starting at `index`. For training on ranks, see `distributed_batch`."""
+        self._check_share("shard", "num_shards", num_shards, "index", index)
+        return Dataset(Slice(self._node, f"shard({num_shards}, {index})", start=int(index), step=int(num_shards)))
+
+    def _check_share(self, operation: str, count_name: str, count: int, index_name: str, index: int) -> None:
+        if whole_number(index_name, index, 0) >= whole_number(count_name, count, 1):
+            raise InvalidValueError(f"{index_name} must be below {count_name}, {count}, but is {index}.")
+        if any(node.chance and not node.chance.seeded for node in self._node.walk()):
+            raise InvalidValueError(
+                f"{operation} follows a shuffle with no seed, so each process would cut up a different order. "
+                "Give shuffle a seed."
+            )
+
+    def train_test_split(
+        self, test_size: float = 0.2, *, seed: int = 0, stratify: Any = None, group: Any = None
+    ) -> tuple[Dataset, Dataset]:
+        """Two parts that never overlap, each in this dataset's order. `test_size` is a fraction or a count.
+
+        `stratify` names a column whose classes keep their shares. `group` names one whose equal values stay together.
+        """
+        from nock.pipeline import holdout
+
+        self._node.finite_length("train_test_split")
+        held = Dataset(holdout.hold_order(self._node))
+        strata, groups = (None if name is None else held._column(name) for name in (stratify, group))
+        train, test = holdout.split(held._node, test_size, whole_number("seed", seed), strata, groups)
+        return Dataset(train), Dataset(test)
+
+    def _column(self, name: str | int) -> Any:
+        narrow = self.select(name) if isinstance(name, str) else self.map(lambda *items: {name: items[name]})
+        return narrow[:][name]
+
+    # Elements
+
+    def map(self, function: Function, *, vectorized: bool = False, num_workers: int = 0, processes: bool = False) -> Dataset:
+        """`function` of each element, in order, on `num_workers` threads or `processes`.
+
+        With `vectorized`, it takes and returns the columns of many rows at once, and must treat each row alone.
+        """
+        from nock.pipeline.mapping import Map
+
+        return Dataset(Map(self._node, function, vectorized=vectorized, num_workers=num_workers, processes=processes))
+
+    def random_map(self, function: Function, *, seed: int = 0, num_workers: int = 0, processes: bool = False) -> Dataset:
+        """`function(element, rng)`, with a NumPy generator keyed by the seed, the epoch and the row."""
+        from nock.pipeline.mapping import Map
+
+        chance = Chance(whole_number("seed", seed), reorders=False)
+        return Dataset(Map(self._node, function, num_workers=num_workers, processes=processes, chance=chance))
+
+    def filter(self, predicate: Function) -> Dataset:
+        """The elements for which `predicate` is true. The length is then unknown."""
+        from nock.pipeline.mapping import Filter
+
+        return Dataset(Filter(self._node, predicate))
+
+    def select(self, *names: str | Sequence[str]) -> Dataset:
+        """Only these columns. The others are not read."""
+        from nock.pipeline.selecting import select
+
+        chosen = [name for given in names for name in ([given] if isinstance(given, str) else given)]
+        if not chosen:
+            raise InvalidValueError("select needs at least one column.")
+        return Dataset(select(self._node, chosen))
+
+    # Batches
+
+    def batch(self, batch_size: int, drop_remainder: bool = False) -> Dataset:
+        """Stacks consecutive elements. A column of variable length becomes a `Ragged`."""
+        return Dataset(Batch(self._node, whole_number("batch_size", batch_size, 1), drop_remainder))
+
+    def padded_batch(
+        self,
+        batch_size: int,
+        *,
+        drop_remainder: bool = False,
+        pad_value: Any = None,
+        length: int | dict[Any, int] | None = None,
+        truncate: bool = False,
+        multiple: int = 1,
+        lengths: bool = False,
+        mask: bool = False,
+        columns: Sequence[Any] | None = None,
+    ) -> Dataset:
+        """Batches with each sequence padded to the longest, or to `length`, rounded up to a `multiple`.
+
+        `pad_value` and `length` may be dicts by column. `lengths` adds `<column>_length` and `mask` adds
+        `<column>_mask`; a tuple gets them at its end. `columns` limits the padding to those named.
+        """
+        from nock.pipeline.padding import Pad
+
+        batches = self.batch(batch_size, drop_remainder)._node
+        options = {"truncate": truncate, "multiple": multiple, "lengths": lengths, "mask": mask, "columns": columns}
+        return Dataset(Pad(batches, pad_value=pad_value, length=length, **options))  # type: ignore[arg-type]
+
+    def iter_batched(self, batch_size: int, *, drop_remainder: bool | None = None) -> Iterator[tuple[Any, Any]]:
+        """Consecutive `(features, labels)` pairs. From stored data they are views of the file, not copies.
+
+        A size that does not divide the length is refused, unless `drop_remainder` says what to do with the rest.
+        """
+        from nock.pipeline.selecting import as_pairs
+
+        batches, total = self.batch(batch_size, bool(drop_remainder)), self._node.finite_length("iter_batched")
+        if drop_remainder is None and total % batch_size:
+            raise InvalidValueError(
+                f"A batch size of {batch_size} does not divide {total} examples. Pass drop_remainder=True to leave "
+                f"out the last {total % batch_size}, or drop_remainder=False for a short last batch."
+            )
+        return DatasetIterator(as_pairs(batches._node))
+
+    def bucket_by_length(
+        self,
+        boundaries: Sequence[int],
+        batch_size: int | Sequence[int],
+        *,
+        column: Any = None,
+        drop_remainder: bool = False,
+        **padding: Any,
+    ) -> Dataset:
+        """Padded batches of similar lengths. Bucket `i` holds lengths from `boundaries[i - 1]` up to `boundaries[i]`.
+
+        `column` names the sequence to measure, or is a function that gives an element's length. `batch_size` may be
+        one for each bucket. Other keywords are those of `padded_batch`.
+        """
+        from nock.pipeline.padding import Pad
+        from nock.pipeline.regrouping import Bucket
+
+        return Dataset(Pad(Bucket(self._node, boundaries, batch_size, column, drop_remainder), **padding))
+
+    def pack(
+        self, length: int, *, column: Any = None, split: bool = True, separator: int | None = None, pad_value: int = 0
+    ) -> Dataset:
+        """Sequences end to end in rows of `length`: `tokens`, `segment_ids` (from 1; 0 is padding) and `positions`.
+
+        `separator` is added after each sequence. With `split=False` no sequence is divided between rows.
+        """
+        from nock.pipeline.regrouping import Pack
+
+        return Dataset(Pack(self._node, length, column, split, separator, pad_value))
+
+    def distributed_batch(self, global_size: int, world_size: int, rank: int, *, drop_remainder: bool = False) -> Dataset:
+        """This rank's share of each global batch, with a `valid` mask that is false for padding.
+
+        Every rank takes the same number of steps, and the ranks together see each example once.
+        """
+        self._check_share("distributed_batch", "world_size", world_size, "rank", rank)
+        if whole_number("global_size", global_size, 1) % world_size:
+            raise InvalidValueError(f"global_size, {global_size}, must be a multiple of world_size, {world_size}.")
+        return Dataset(DistributedBatch(self._node, int(global_size), int(world_size), int(rank), drop_remainder))
+
+    def unbatch(self) -> Dataset:
+        """The rows of each element, one at a time."""
+        return Dataset(Unbatch(self._node))
+
+    # Several datasets
+
+    def concatenate(self, *others: Dataset) -> Dataset:
+        """This dataset, then the others."""
+        from nock.pipeline.combining import Concatenate
+
+        return Dataset(Concatenate(*_nodes((self, *others))))
+
+    def zip(self: Dataset | Sequence[Dataset], *others: Dataset) -> Dataset:
+        """Tuples of matching elements: `a.zip(b)`, `Dataset.zip(a, b)` or `Dataset.zip((a, b))`."""
+        from nock.pipeline.combining import Zip
+
+        return Dataset(Zip(*_nodes((self, *others) if isinstance(self, Dataset) else (*self, *others))))
+
+    @staticmethod
+    def mix(datasets: Sequence[Dataset], weights: Sequence[float] | None = None) -> Dataset:
+        """Elements of each dataset in proportion to its weight, spread evenly. It ends when one runs out."""
+        from nock.pipeline.combining import Mix
+
+        nodes = _nodes(datasets)
+        return Dataset(Mix(nodes, [1] * len(nodes) if weights is None else list(weights)))
+
+    # Speed
+
+    def prefetch(self, depth: int = -1) -> Dataset:
+        """Prepares at least `depth` elements ahead on a thread. With -1, nock chooses."""
+        from nock.pipeline.prefetch import Prefetch
+
+        return Dataset(Prefetch(self._node, whole_number("depth", depth, -1)))
+
+    def cache(self, path: str | os.PathLike[str] | None = None) -> Dataset:
+        """Runs the pipeline so far once, now, into Arrow files. The result has a length and can be indexed.
+
+        Without `path` the files last as long as the dataset. With one, later runs reuse them until the data, the
+        pipeline or the code of its functions changes.
+        """
+        if self._node.length == ENDLESS:
+            self._node.finite_length("cache")
+        if any(chance.each_epoch for chance, _ in self._node.live_chances()):
+            warnings.warn("cache keeps one epoch of the random steps before it. Put them after it.", stacklevel=2)
+        return Dataset(Source(_cache_store(self._node, path)))
+
+    def profile(self, limit: int = 1000) -> list[Stage]:
+        """Reads up to `limit` elements, and prints the time and throughput of each step."""
+        from nock.pipeline import profiling
+
+        stages = profiling.profile(self._node, whole_number("limit", limit, 1))
+        print(profiling.table(stages))
+        return stages
+
+    # Other libraries
+
+    def as_tensors(self) -> Dataset:
+        """Arrays as `nock.autodiff` tensors, without a copy."""
+        return Dataset(Apply(self._node, "as_tensors()", functools.partial(tree.map_leaves, _tensor)))
+
+    def to_torch(self) -> Any:
+        """A `torch.utils.data.IterableDataset` of tensors. Workers of a `DataLoader` share its elements out."""
+        from nock.pipeline.bridges.pytorch import TorchDataset
+
+        return TorchDataset(self._node)
+
+    def to_tf(self, element_spec: Any = None) -> Any:
+        """A `tf.data.Dataset`. Shapes that a `map` makes are taken from the first elements, unless given."""
+        from nock.pipeline.bridges.tensorflow import to_tf
+
+        return to_tf(self._node, element_spec)
+
+    def to_arrow(self) -> Any:
+        """A `pyarrow.Table` with a row for each element of epoch 0."""
+        from nock.pipeline.bridges import arrow
+
+        return arrow.to_table(self._node)
+
+    def to_pandas(self) -> Any:
+        """A `pandas.DataFrame` with a row for each element of epoch 0."""
+        from nock.pipeline.bridges import arrow
+
+        return arrow.to_pandas(self._node)
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        from nock.pipeline.bridges import arrow
+
+        return arrow.to_reader(self._node).__arrow_c_stream__(requested_schema)
+
+
+class _Unknown:
+    def __repr__(self) -> str:
+        return "?"
+
+
+def _describe(node: Node) -> str:
+    if len(node.parents) > 1:
+        return f"({', '.join(map(_describe, node.parents))}) -> {node}"
+    return f"{_describe(node.parent)} -> {node}" if node.parents else repr(node)
+
+
+def _nodes(datasets: Iterable[Dataset]) -> list[Node]:
+    given = list(datasets)
+    if not given or not all(isinstance(dataset, Dataset) for dataset in given):
+        raise InvalidTypeError(f"Expected one or more datasets, not {brief(given)}.")
+    return [dataset._node for dataset in given]
+
+
+def _beneath(node: Node, shuffled: Callable[[Node], Node]) -> Node | None:
+    """Puts a shuffle under the steps that it commutes with, so that `filter(f).shuffle()` is a full one as well."""
+    if node.length is not None and node.length != ENDLESS:
+        return shuffled(node)
+    if node.rowwise or (isinstance(node, Repeat) and node.count == ENDLESS):
+        parent = _beneath(node.parent, shuffled)
+        return node.over(parent) if parent else None
+    return None
+
+
+def _rows(index: Any, length: int) -> tuple[np.ndarray, bool]:
+    """The rows that an index means, and whether it means just one."""
+    if isinstance(index, slice):
+        chosen = range(length)[index]
+        if length == ENDLESS and chosen and max(chosen[0], chosen[-1]) > ENDLESS // 2:
+            raise InvalidValueError("This dataset repeats forever, so a slice of it needs an end.")
+        return np.arange(chosen.start, chosen.stop, chosen.step, dtype=np.int64), False
+    if isinstance(index, str):
+        raise InvalidTypeError(f"A dataset is indexed by row. For a whole column, write ds.select({index!r})[:][{index!r}].")
+    rows = np.asarray(index)
+    if rows.dtype == bool and rows.shape == (length,):
+        return np.flatnonzero(rows), False
+    if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu" and not isinstance(index, int)) or rows.dtype == bool:
+        raise InvalidTypeError(f"An index is an integer, a slice, a list of integers or a mask, not {brief(index)}.")
+    outside = (rows >= length) | (rows < (0 if length == ENDLESS else -length))
+    if np.any(outside):
+        raise OutOfBoundsError(f"Row {rows[outside].flat[0]} is out of range for {length} elements.")
+    return rows.astype(np.int64).reshape(-1) % max(1, length), rows.ndim == 0
+
+
+def _tensor(leaf: Any) -> Any:
+    from nock.autodiff import Tensor
+    from nock.ragged import Ragged
+
+    if isinstance(leaf, Ragged):
+        raise InvalidTypeError("A tensor is dense, and these rows differ in length. Use padded_batch instead of batch.")
+    return Tensor(leaf)

@@ -1,0 +1,85 @@
+"""Chooses the rows of a train and a test part."""
+
+from __future__ import annotations
+
+import copy
+import zlib
+from typing import Any
+
+import numpy as np
+
+from nock.errors import InvalidValueError
+from nock.pipeline import order
+from nock.pipeline.node import Node
+from nock.pipeline.order import Chance
+from nock.pipeline.reindex import Subset
+
+_SALT = 0x5B117  # So that a split and a shuffle with one seed are unrelated.
+
+
+def hold_order(node: Node) -> Node:
+    """The pipeline with each shuffle held at its first order: parts of an order that changes would overlap."""
+    other = copy.copy(node)
+    other.parents = tuple(map(hold_order, node.parents))
+    if node.chance and node.chance.reorders:
+        other.chance = Chance(node.chance.seed, reorders=True, each_epoch=False)
+        other.chance.seeded = node.chance.seeded
+    return other
+
+
+def split(node: Node, test_size: float, seed: int, strata: Any, groups: Any) -> tuple[Node, Node]:
+    total = node.finite_length("train_test_split")
+    wanted = int(test_size) if isinstance(test_size, (int, np.integer)) else round(test_size * total)
+    if not 0 < wanted < total:
+        raise InvalidValueError(f"A test size of {test_size} leaves one part of {total} examples empty.")
+    classes = np.zeros(total, np.int64) if strata is None else _numbered(strata, "stratify")
+    quotas = _quotas(np.bincount(classes), wanted)
+    chosen = _by_row(classes, quotas, seed) if groups is None else _by_group(_numbered(groups, "group"), classes, quotas, seed)
+    digest = zlib.crc32(np.packbits(chosen).tobytes())
+    return (
+        Subset(node, f"train_test_split(train, rows {digest:08x})", np.flatnonzero(~chosen)),
+        Subset(node, f"train_test_split(test, rows {digest:08x})", np.flatnonzero(chosen)),
+    )
+
+
+def _numbered(column: Any, option: str) -> np.ndarray:
+    if not isinstance(column, np.ndarray) or column.ndim != 1:
+        raise InvalidValueError(f"{option} needs a column with one value for each example.")
+    if column.dtype.hasobject:
+        ids: dict[Any, int] = {}
+        return np.array([ids.setdefault(value, len(ids)) for value in column], np.int64)
+    return np.unique(column, return_inverse=True)[1]
+
+
+def _quotas(counts: np.ndarray, wanted: int) -> np.ndarray:
+    """Each class's share of `wanted`, rounded so that the largest remainders go up."""
+    quotas, remainders = np.divmod(counts * wanted, counts.sum())
+    quotas[np.argsort(-remainders, kind="stable")[: wanted - quotas.sum()]] += 1
+    return quotas  # type: ignore[no-any-return]
+
+
+def _by_row(classes: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
+    rows = order.permutation(len(classes), seed, _SALT)
+    rows = rows[np.argsort(classes[rows], kind="stable")]
+    counts = np.bincount(classes)
+    place_in_class = np.arange(len(rows)) - (counts.cumsum() - counts).repeat(counts)
+    chosen = np.zeros(len(rows), bool)
+    chosen[rows[place_in_class < quotas.repeat(counts)]] = True
+    return chosen
+
+
+def _by_group(groups: np.ndarray, classes: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
+    """Takes whole groups, in a random order, whenever one brings the test part nearer to its quotas."""
+    sizes = np.bincount(groups)
+    if len(sizes) < 2:
+        raise InvalidValueError("Every example is in one group, so they cannot be split by group.")
+    members = np.split(classes[np.argsort(groups, kind="stable")], sizes.cumsum()[:-1])
+    lacking, taken = quotas.copy(), np.zeros(len(sizes), bool)
+    for group in order.permutation(len(sizes), seed, _SALT).tolist():
+        present, counts = np.unique(members[group], return_counts=True)
+        if ((lacking[present] - counts) ** 2).sum() < (lacking[present] ** 2).sum():
+            lacking[present] -= counts
+            taken[group] = True
+    if taken.all() or not taken.any():
+        taken[sizes.argmin()] ^= True
+    return taken[groups]

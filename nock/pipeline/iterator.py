@@ -1,0 +1,126 @@
+"""One pass over a dataset, and its state."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import weakref
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from nock.errors import InvalidTypeError, InvalidValueError, brief
+from nock.pipeline.node import Node, Pass, Scan
+from nock.pipeline.order import Chance
+from nock.pipeline.sources import Feed
+
+STATE_VERSION = 1
+_DONE: Scan = iter(())
+
+
+def draws_of(node: Node) -> dict[Chance, tuple[int, int]]:
+    """The seed and count of each random operation, as they stand."""
+    return {each.chance: (each.chance.seed, each.chance.passes) for each in node.walk() if each.chance}
+
+
+def advance(node: Node, draws: dict[Chance, tuple[int, int]]) -> None:
+    """Counts a finished pass that began at `draws`."""
+    for chance, passes in sorted(node.live_chances(), key=lambda pair: pair[1]):
+        chance.passes = draws[chance][1] + passes
+
+
+class DatasetIterator:
+    """What `iter(dataset)` gives. Dropping it, or `close()`, stops its threads and processes."""
+
+    def __init__(self, node: Node, *, counts: bool = True, make_pass: Any = Pass) -> None:
+        self._node, self._counts, self._make_pass = node, counts, make_pass
+        self._draws = draws_of(node)
+        self._end = -1 if node.length is None else node.length
+        self._cursor: Any = None
+        self._finished = False
+        self._scan: Scan | None = None
+        self._release: Any = None
+
+    def __iter__(self) -> DatasetIterator:
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            element, self._cursor = next(self._scan or self._start())
+        except StopIteration:
+            self._finish()
+            raise
+        except BaseException:
+            self.close()
+            raise
+        # A loop that asks for exactly `len(dataset)` elements has made a whole pass too.
+        if self._cursor == self._end:
+            self._finish()
+        return element
+
+    def _start(self) -> Scan:
+        if self._finished:
+            return _DONE
+        run = self._make_pass(self._draws)
+        self._release = weakref.finalize(self, _close, run, os.getpid())
+        self._scan = run.scan(self._node, self._cursor, 0)
+        return self._scan
+
+    def _finish(self) -> None:
+        if self._counts and not self._finished:
+            advance(self._node, self._draws)
+        self._finished = True
+        self.close()
+
+    def close(self) -> None:
+        """Stops all background work. Asking for another element starts it again, from the same place."""
+        if self._release:
+            self._release()
+        self._scan = None
+
+    def _pipeline(self) -> list[str]:
+        for node in self._node.walk():
+            if isinstance(node, Feed):
+                raise InvalidTypeError(f"{node} cannot seek, so it has no state. Store its elements with .cache() first.")
+        return [node.label for node in self._node.walk() if node.label]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where this pass stands, after the last element delivered, as plain JSON values."""
+        place = json.loads(json.dumps({"random": list(self._draws.values()), "position": self._cursor}))
+        return {"version": STATE_VERSION, "pipeline": self._pipeline(), **place, "checksum": _checksum(place)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Seeks to a saved state, and sets the dataset's epoch to the one it was saved in."""
+        pipeline = self._pipeline()
+        if not isinstance(state, Mapping) or "version" not in state:
+            raise InvalidValueError(f"This is not the state of a nock iterator: {brief(state)}.")
+        if state["version"] != STATE_VERSION:
+            raise InvalidValueError(
+                f"This state has format version {state['version']!r}, and this nock reads {STATE_VERSION}. Upgrade nock."
+            )
+        for step, (saved, own) in enumerate(itertools.zip_longest(state.get("pipeline") or (), pipeline), 1):
+            if saved != own:
+                raise InvalidValueError(
+                    f"This state is from another pipeline or other data. At step {step} "
+                    f"it has {saved or 'nothing'}, where this dataset has {own or 'nothing'}."
+                )
+        place = {key: state.get(key) for key in ("random", "position")}
+        if state.get("checksum") != _checksum(place):
+            raise InvalidValueError("This state was changed or damaged after it was saved.")
+        if len(state["random"]) != len(self._draws):
+            raise InvalidValueError("This state is from a pipeline that shares its random operations differently.")
+        self.close()
+        self._draws = {chance: (seed, passes) for chance, (seed, passes) in zip(self._draws, state["random"], strict=True)}
+        for chance, (seed, passes) in self._draws.items():
+            chance.seed, chance.passes = seed, passes
+        self._cursor, self._finished = state["position"], False
+
+
+def _checksum(place: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(place, sort_keys=True, default=repr).encode())
+
+
+def _close(run: Pass, pid: int) -> None:
+    if os.getpid() == pid:  # A forked child has a copy of the pass, but none of its threads.
+        run.close()

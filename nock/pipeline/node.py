@@ -1,0 +1,270 @@
+"""The two verbs that every operation is written in.
+
+A node whose length is known can `read`: it takes a stream of requests for rows, and gives those rows in blocks of
+any size. Most operations only rewrite the requests. Every node can `scan`: it gives elements from a cursor on, each
+with the cursor that follows it. A cursor is made of integers, None and tuples, so it is the iterator's state as well.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nock import columns, tree
+from nock.errors import InvalidTypeError
+from nock.pipeline.order import Chance
+
+ENDLESS = 2**62
+REQUEST_ROWS = 8192  # Long enough to hide Python's cost for each request, and short enough to stay in the cache.
+
+_T = TypeVar("_T")
+Scan = Iterator[tuple[Any, Any]]
+
+
+class Request:
+    """Rows to read. `epoch` counts from the start of the pass, for all rows or for each.
+
+    `unit` is the size of the batches they will go into: a block that ends on a multiple of it saves a copy.
+    """
+
+    __slots__ = ("epoch", "rows", "unit")
+
+    def __init__(self, rows: np.ndarray, epoch: int | np.ndarray, unit: int = 1) -> None:
+        self.rows, self.epoch, self.unit = rows, epoch, unit
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Any) -> Request:
+        return Request(self.rows[chosen], self.epoch if isinstance(self.epoch, int) else self.epoch[chosen], self.unit)
+
+    def to(self, rows: np.ndarray) -> Request:
+        return Request(rows, self.epoch, self.unit)
+
+    def places(self) -> Iterator[tuple[int, int]]:
+        """Each row with its epoch."""
+        epochs = itertools.repeat(self.epoch) if isinstance(self.epoch, int) else self.epoch.tolist()
+        return zip(self.rows.tolist(), epochs, strict=False)
+
+
+class Rows:
+    """A block of elements held as columns. The other kind of block is a plain list."""
+
+    __slots__ = ("columns", "count")
+
+    def __init__(self, held: Any, count: int) -> None:
+        self.columns, self.count = held, count
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Any]:
+        return columns.unstack(self.columns)
+
+    def __getitem__(self, rows: slice) -> Rows:
+        start, stop, _ = rows.indices(self.count)
+        return self if stop - start == self.count else Rows(columns.cut(self.columns, start, stop), stop - start)
+
+
+Block = Rows | list[Any]
+
+
+class Stopped(BaseException):
+    """Unwinds a background thread whose pass has been abandoned."""
+
+
+class Pass:
+    """One run over a pipeline: the epochs it started from, and the threads and processes it holds."""
+
+    def __init__(self, draws: dict[Chance, tuple[int, int]], *, serial: bool = False) -> None:
+        self.draws = draws
+        self.serial = serial  # Only a few rows are wanted, so nothing runs ahead.
+        self.held: dict[Any, Any] = {}
+        self._closed: list[bool] = []
+
+    def read(self, node: Node, requests: Iterable[Request]) -> Iterator[Block]:
+        return node.read(requests, self)
+
+    def scan(self, node: Node, cursor: Any, epoch: int) -> Scan:
+        return node.scan(cursor, epoch, self)
+
+    def key(self, chance: Chance, epoch: int) -> tuple[int, int]:
+        """The seed and the epoch that a random operation draws from."""
+        seed, first = self.draws.get(chance, (chance.seed, 0))
+        return seed, first + epoch if chance.each_epoch else 0
+
+    def but(self, **changes: Any) -> Pass:
+        """A pass that differs in some settings, and is closed with this one."""
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
+
+    def hold(self, owner: Any, make: Callable[[], _T]) -> _T:
+        """What `make` made for `owner` in this pass. It is closed when the pass is."""
+        if owner not in self.held:
+            self.check()
+            self.held[owner] = make()
+        return self.held[owner]  # type: ignore[no-any-return]
+
+    def check(self) -> None:
+        if self._closed:
+            raise Stopped
+
+    def close(self) -> None:
+        self._closed.append(True)
+        # Everything is told before anything is waited for, since one may be waiting on another.
+        for resource in list(self.held.values()):
+            resource.stop()
+        while self.held:
+            for owner, resource in list(self.held.items()):
+                resource.stop()
+                resource.join()
+                self.held.pop(owner, None)
+
+
+class Node:
+    """One operation. `length` is None for a stream, which can only be scanned."""
+
+    label = ""  # Names the operation with every argument that changes its output; a state is checked against it.
+    chance: Chance | None = None
+    stride = 1  # Passes over the parents for each pass over this node.
+    rowwise = False  # Treats each element alone, so a shuffle may go beneath it.
+    lane = 0  # Tells apart ranks that number their elements alike.
+
+    def __init__(self, *parents: Node) -> None:
+        self.parents = parents
+        self.length: int | None = parents[0].length if parents else None
+
+    @property
+    def parent(self) -> Node:
+        return self.parents[0]
+
+    @property
+    def spec(self) -> Any:
+        """A tree of `Spec`, with None for what is not known."""
+        return self.parent.spec
+
+    @property
+    def batched(self) -> bool:
+        return bool(self.parents) and self.parent.batched
+
+    def __repr__(self) -> str:
+        return self.label
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        raise NotImplementedError
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        """`scan`, for when the length is not known. A cursor of None is the start."""
+        raise NotImplementedError
+
+    def scan(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        if self.length is None:
+            return self.stream(cursor, epoch, run)
+        blocks = run.read(self, _consecutive(cursor or 0, self.length, epoch, 1 if run.serial else REQUEST_ROWS))
+        return zip(itertools.chain.from_iterable(blocks), itertools.count((cursor or 0) + 1), strict=False)
+
+    def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
+        """The lowest node, and the rows in it, that these rows are made from one for one."""
+        return self, request
+
+    def over(self, parent: Node) -> Node:
+        """The same operation on another parent of the same length."""
+        other = copy.copy(self)
+        other.parents = (parent,)
+        return other
+
+    def walk(self) -> Iterator[Node]:
+        """Every node beneath this one, from the sources up, and then this one."""
+        for parent in self.parents:
+            yield from parent.walk()
+        yield self
+
+    def live_chances(self, passes: int = 1) -> Iterator[tuple[Chance, int]]:
+        """The random operations that a pass advances, each with how many passes it makes over them."""
+        if self.chance:
+            yield self.chance, passes
+        for parent in self.parents:
+            yield from parent.live_chances(passes * self.stride)
+
+    def join(self, blocks: Sequence[Block]) -> Any:
+        """Blocks of this node's elements as one batch."""
+        if all(isinstance(block, Rows) for block in blocks):
+            return columns.concatenate([block.columns for block in blocks])  # type: ignore[union-attr]
+        spec = self.spec
+
+        def is_ragged(path: tree.Path, _: Any) -> bool:
+            return bool(getattr(tree.at(spec, path), "variable", False))
+
+        return columns.stack(list(itertools.chain.from_iterable(blocks)), is_ragged)
+
+    def finite_length(self, operation: str) -> int:
+        if self.length is None:
+            cause = next(node for node in self.walk() if node.length is None)
+            raise InvalidTypeError(
+                f"{operation} needs a known length, which there is not after {cause}. "
+                "Do it before that step, or call .cache() after it."
+            )
+        if self.length == ENDLESS:
+            raise InvalidTypeError(f"{operation} needs an end, and this dataset repeats forever. Add .take(n).")
+        return self.length
+
+
+class Apply(Node):
+    """One of nock's own functions, applied to each element."""
+
+    rowwise = True
+
+    def __init__(self, parent: Node, label: str, function: Callable[[Any], Any]) -> None:
+        super().__init__(parent)
+        self.label, self.function = label, function
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        function = self.function
+        return ([function(element)] for block in run.read(self.parent, requests) for element in block)
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        return ((self.function(element), after) for element, after in run.scan(self.parent, cursor, epoch))
+
+    def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
+        return self.parent.trace(request, run)
+
+
+def _consecutive(start: int, stop: int, epoch: int, size: int) -> Iterator[Request]:
+    while start < stop:
+        yield Request(np.arange(start, min(start + size, stop), dtype=np.int64), epoch)
+        start, size = start + size, min(2 * size, REQUEST_ROWS)
+
+
+def tap(requests: Iterable[Request]) -> tuple[Iterator[Request], Iterator[Request]]:
+    """The requests, and a second iterator over those already passed on. Unlike `tee`, it works across threads."""
+    seen: deque[Request] = deque()
+
+    def passing() -> Iterator[Request]:
+        for request in requests:
+            seen.append(request)
+            yield request
+
+    return passing(), iter(seen.popleft, None)
+
+
+def chunks(items: Iterable[_T], size: Callable[[], int]) -> Iterator[list[_T]]:
+    """Lists of `size()` items. Those that came before an error are given before it is raised."""
+    chunk: list[_T] = []
+    try:
+        for item in items:
+            chunk.append(item)
+            if len(chunk) >= size():
+                full, chunk = chunk, []
+                yield full
+    except Exception:
+        if chunk:
+            yield chunk
+        raise
+    if chunk:
+        yield chunk

@@ -1,0 +1,62 @@
+"""Randomness as arithmetic. What a seed gives here is promised for every platform and every later release."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from nock import kernel
+from nock.errors import whole_number
+
+_rows = kernel.load("rows")
+_MASK = 2**64 - 1
+
+
+def mix(*words: int) -> int:
+    """A 64-bit hash of integers: SplitMix64's output function, applied after each."""
+    state = 0
+    for word in words:
+        state = ((state ^ word) + 0x9E3779B97F4A7C15) & _MASK
+        state = ((state ^ state >> 30) * 0xBF58476D1CE4E5B9) & _MASK
+        state = ((state ^ state >> 27) * 0x94D049BB133111EB) & _MASK
+        state ^= state >> 31
+    return state
+
+
+def permute(positions: np.ndarray, length: int, *key: int) -> np.ndarray:
+    """Where `positions` fall in the permutation of `range(length)` that `key` selects."""
+    base = mix(*key)
+    round_keys = b"".join([mix(base, lane).to_bytes(8, "little") for lane in range(4)])
+    out = np.empty(len(positions), np.int64)
+    _rows.permute(np.ascontiguousarray(positions, np.int64), length, round_keys, out)
+    return out
+
+
+def permutation(length: int, *key: int) -> np.ndarray:
+    return permute(np.arange(length), length, *key)
+
+
+def generator(*key: int) -> np.random.Generator:
+    """A generator of its own for each key."""
+    return np.random.Generator(np.random.PCG64(mix(*key)))
+
+
+class Chance:
+    """A random operation's seed and its count of finished passes, shared by every dataset derived from it."""
+
+    def __init__(self, seed: int | None, *, reorders: bool, each_epoch: bool = True) -> None:
+        self.seeded, self.reorders, self.each_epoch = seed is not None, reorders, each_epoch
+        # Seeds fit a double, so that a state survives any JSON reader.
+        self.seed = int.from_bytes(os.urandom(6), "little") if seed is None else whole_number("seed", seed)
+        # One cell, which the bridge to PyTorch swaps for shared memory.
+        self.cell: Any = [0]
+
+    @property
+    def passes(self) -> int:
+        return int(self.cell[0])
+
+    @passes.setter
+    def passes(self, count: int) -> None:
+        self.cell[0] = count & (_MASK >> 1)

@@ -1,0 +1,122 @@
+"""Ragged batches into dense ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nock import tree
+from nock.errors import InvalidValueError, unknown, whole_number
+from nock.pipeline.node import Apply, Node
+from nock.ragged import Ragged
+from nock.spec import Spec
+
+
+class Pad(Apply):
+    """Pads the sequences of each batch. The options are those of `Dataset.padded_batch`."""
+
+    def __init__(
+        self,
+        parent: Node,
+        *,
+        pad_value: Any = None,
+        length: Any = None,
+        truncate: bool = False,
+        multiple: int = 1,
+        lengths: bool = False,
+        mask: bool = False,
+        columns: Sequence[Any] | None = None,
+    ) -> None:
+        self.pad_value, self.width, self.truncate = pad_value, length, truncate
+        self.multiple, self.lengths, self.mask = whole_number("multiple", multiple, 1), lengths, mask
+        self.columns = [columns] if isinstance(columns, (str, int)) else columns
+        if truncate and length is None:
+            raise InvalidValueError("truncate=True needs a length to cut at.")
+        self._plain = not (lengths or mask or columns or length is not None or multiple > 1 or isinstance(pad_value, dict))
+        given = {"pad_value": pad_value, "length": length, "truncate": truncate, "lengths": lengths, "mask": mask}
+        given |= {"multiple": multiple > 1 and multiple, "columns": columns}
+        shown = ", ".join(f"{name}={value!r}" for name, value in given.items() if value is not None and value is not False)
+        super().__init__(parent, f"pad({shown})", self._pad)
+
+    def _is_sequence(self, path: tree.Path, spec: Spec | None, leaf: Any) -> bool:
+        if self.columns is not None:
+            return not path or path[0] in self.columns
+        if spec is not None and None in spec.shape[1:]:
+            return True
+        # A vector that `map` made counts too, or the result would depend on whether its rows happen to be equal.
+        return isinstance(leaf, Ragged) or (spec is None and getattr(leaf, "ndim", 0) == 2)
+
+    def _pad(self, batch: Any) -> Any:
+        if self._plain:
+            return tree.map_leaves(self._pad_plain, batch)
+        self._check_names(batch)
+        specs, extras = self.parent.spec, {}
+
+        def pad(path: tree.Path, found: list[Any]) -> Any:
+            leaf = found[0]
+            if not self._is_sequence(path, tree.at(specs, path), leaf):
+                return leaf
+            try:
+                rows = leaf if isinstance(leaf, Ragged) else Ragged.from_rows(leaf)
+                value, length = _option(self.pad_value, path), _option(self.width, path)
+                dense = rows.pad(value, length=length, multiple=self.multiple, truncate=self.truncate)
+            except InvalidValueError as error:
+                raise InvalidValueError(f"Cannot pad {tree.name(path)}: {error}") from None
+            kept = np.minimum(rows.lengths, dense.shape[1])
+            if self.lengths:
+                extras[_extra(path, "length")] = kept
+            if self.mask:
+                extras[_extra(path, "mask")] = np.arange(dense.shape[1]) < kept[:, None]
+            return dense
+
+        return _with_extras(tree.map_across(pad, [batch]), extras)
+
+    def _pad_plain(self, leaf: Any) -> Any:
+        return leaf.pad(self.pad_value) if isinstance(leaf, Ragged) else leaf
+
+    def _check_names(self, batch: Any) -> None:
+        known = list(batch) if isinstance(batch, dict) else list(range(len(batch))) if isinstance(batch, tuple) else []
+        for names in (self.columns, *[option for option in (self.pad_value, self.width) if isinstance(option, dict)]):
+            for name in names or ():
+                if name not in known:
+                    raise unknown("column", name, known)
+
+    @property
+    def spec(self) -> Any:
+        extras: dict[str, Spec] = {}
+
+        def padded(path: tree.Path, found: list[Spec | None]) -> Spec | None:
+            spec, length = found[0], _option(self.width, path)
+            if spec is None or not self._is_sequence(path, spec, None):
+                return spec
+            shape = (spec.shape[0], None if length is None else length + -length % self.multiple)
+            if self.lengths:
+                extras[_extra(path, "length")] = Spec(shape[:1], np.dtype(np.int64))
+            if self.mask:
+                extras[_extra(path, "mask")] = Spec(shape, np.dtype(bool))
+            return spec.with_shape(shape + spec.shape[2:])
+
+        specs = self.parent.spec
+        if (self.lengths or self.mask) and any(spec is None for _, spec in tree.leaves(specs)):
+            return None
+        return _with_extras(tree.map_across(padded, [specs]), extras)
+
+
+def _option(option: Any, path: tree.Path) -> Any:
+    return option.get(path[0] if path else None) if isinstance(option, dict) else option
+
+
+def _extra(path: tree.Path, kind: str) -> str:
+    return "_".join(map(str, (*path, kind)))
+
+
+def _with_extras(batch: Any, extras: dict[str, Any]) -> Any:
+    if not extras:
+        return batch
+    if not isinstance(batch, dict):
+        return (*(batch if isinstance(batch, tuple) else (batch,)), *extras.values())
+    if taken := extras.keys() & batch.keys():
+        raise InvalidValueError(f"Padding adds a column called {min(taken)!r}, and there is one already. Rename it.")
+    return batch | extras

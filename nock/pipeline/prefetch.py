@@ -1,0 +1,83 @@
+"""Runs the steps before it on a thread. State travels with each element, so what waits here is never counted."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from nock.pipeline.node import Block, Node, Pass, Request, Scan
+
+_T = TypeVar("_T")
+AUTO_DEPTH = 4
+JOIN_SECONDS = 10  # A user's generator may block for ever, and leaving a loop must not.
+
+
+class Prefetch(Node):
+    rowwise = True
+
+    def __init__(self, parent: Node, depth: int) -> None:
+        super().__init__(parent)
+        self.depth = depth
+
+    def __repr__(self) -> str:
+        return f"prefetch({self.depth})"
+
+    def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
+        return self.parent.trace(request, run)
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        return self._ahead(run.read(self.parent, requests), run)
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        return self._ahead(run.scan(self.parent, cursor, epoch), run)
+
+    def _ahead(self, items: Iterator[_T], run: Pass) -> Iterator[_T]:
+        if run.serial or not self.depth:
+            yield from items
+            return
+        owner = object()
+        producer = run.hold(owner, lambda: _Producer(items, AUTO_DEPTH if self.depth < 0 else self.depth))
+        try:
+            while True:
+                more, item = producer.ready.get()
+                if not more:
+                    break
+                producer.room.put(True)
+                yield item
+        finally:
+            producer.stop()
+        producer.join()
+        run.held.pop(owner, None)
+        if item is not None:
+            raise item
+
+
+class _Producer:
+    def __init__(self, items: Iterator[Any], depth: int) -> None:
+        self.ready: SimpleQueue[tuple[bool, Any]] = SimpleQueue()
+        self.room: SimpleQueue[bool] = SimpleQueue()
+        self.stopped = False
+        self.thread = threading.Thread(target=self._fill, args=(items, depth), name="nock-prefetch", daemon=True)
+        self.thread.start()
+
+    def _fill(self, items: Iterator[Any], depth: int) -> None:
+        try:
+            for made, item in enumerate(items, 1):
+                self.ready.put((True, item))
+                if made >= depth:
+                    self.room.get()
+                if self.stopped:
+                    break
+            self.ready.put((False, None))
+        except BaseException as error:
+            self.ready.put((False, error))
+
+    def stop(self) -> None:
+        self.stopped = True
+        self.room.put(False)
+
+    def join(self) -> None:
+        if threading.current_thread() is not self.thread:
+            self.thread.join(JOIN_SECONDS)

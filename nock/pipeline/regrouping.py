@@ -1,0 +1,178 @@
+"""Operations that hold elements back. Their state lists where each held element is, and restoring reads just those."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nock import tree
+from nock.errors import InvalidValueError, unknown, whole_number
+from nock.pipeline import order
+from nock.pipeline.mapping import call
+from nock.pipeline.node import Node, Pass, Request, Scan
+from nock.pipeline.order import Chance
+from nock.spec import Spec, map_known
+
+
+def _located(node: Node, cursor: Any, epoch: int, run: Pass) -> Iterator[tuple[Any, Any, Any]]:
+    """Each element, with the cursors before and after it."""
+    for element, after in run.scan(node, cursor, epoch):
+        yield element, cursor, after
+        cursor = after
+
+
+def _refetch(node: Node, cursors: Sequence[Any], epoch: int, run: Pass) -> list[tuple[Any, Any]]:
+    """The element at each cursor, with that cursor."""
+    if node.length is not None and cursors:
+        request = Request(np.array([cursor or 0 for cursor in cursors], np.int64), epoch)
+        return list(zip(itertools.chain.from_iterable(run.read(node, [request])), cursors, strict=True))
+    serial = run.but(serial=True)
+    return [(next(serial.scan(node, cursor, epoch))[0], cursor) for cursor in cursors]
+
+
+class BufferShuffle(Node):
+    """Shuffles what cannot be indexed. Each round fills the buffer, permutes it and gives out half."""
+
+    chance: Chance
+
+    def __init__(self, parent: Node, label: str, size: int, chance: Chance) -> None:
+        super().__init__(parent)
+        self.label, self.size, self.chance, self.length = label, size, chance, None
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        rounds, places, given, due, inner = cursor or (0, (), 0, 0, None)
+        held = _refetch(self.parent, places[given:], epoch, run)
+        feed = _located(self.parent, inner, epoch, run)
+        due -= given
+        while True:
+            places = tuple(place for _, place in held)
+            for index in range(due):
+                yield held[index][0], (rounds, places, index + 1, due, inner)
+            held = held[due:]
+            for element, before, after in itertools.islice(feed, self.size - len(held)):
+                held.append((element, before))
+                inner = after
+            if not held:
+                return
+            rounds += 1
+            held = [held[index] for index in order.permutation(len(held), *run.key(self.chance, epoch), rounds)]
+            due = -(-self.size // 2) if len(held) == self.size else len(held)
+
+
+class Sequences:
+    """Finds the sequence in an element: the named column, or else the only one there is."""
+
+    def __init__(self, operation: str, column: Any) -> None:
+        self.operation, self.column = operation, column
+
+    def __call__(self, element: Any) -> Any:
+        if self.column is not None:
+            found = tree.at(element, (self.column,))
+            if found is None:
+                raise unknown("column", self.column, [path[0] for path, _ in tree.leaves(element) if path])
+            return found
+        found = {path: leaf for path, leaf in tree.leaves(element) if isinstance(leaf, list) or np.ndim(leaf)}
+        if len(found) != 1:
+            seen = ", ".join(map(tree.name, found)) or "no array; encode text first"
+            raise InvalidValueError(f"{self.operation} needs one sequence, and found {seen}. Name it with column=.")
+        return next(iter(found.values()))
+
+
+class Bucket(Node):
+    batched = True
+
+    def __init__(
+        self, parent: Node, boundaries: Sequence[int], batch_size: int | Sequence[int], column: Any, drop_remainder: bool
+    ) -> None:
+        super().__init__(parent)
+        self.boundaries = [whole_number("A boundary", boundary, 1) for boundary in boundaries]
+        if self.boundaries != sorted(set(self.boundaries)):
+            raise InvalidValueError(f"boundaries must rise, but are {self.boundaries}.")
+        sizes = batch_size if isinstance(batch_size, Sequence) else [batch_size] * (len(self.boundaries) + 1)
+        self.sizes = [whole_number("batch_size", size, 1) for size in sizes]
+        if len(self.sizes) != len(self.boundaries) + 1:
+            raise InvalidValueError(f"{len(self.boundaries)} boundaries need {len(self.boundaries) + 1} batch sizes.")
+        self.function: Callable[..., Any] | None = column if callable(column) else None
+        self.sequence, self.drop_remainder, self.length = Sequences("bucket_by_length", column), drop_remainder, None
+        shown = getattr(column, "__name__", repr(column))
+        self.label = f"bucket_by_length({self.boundaries}, {batch_size}, column={shown}, drop_remainder={drop_remainder})"
+
+    @property
+    def spec(self) -> Any:
+        return map_known(lambda spec: spec.batched(None), self.parent.spec)
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        places, inner = cursor or ([()] * len(self.sizes), None)
+        buckets = [_refetch(self.parent, bucket, epoch, run) for bucket in places]
+
+        def emit(bucket: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+            batch = self.parent.join([[element for element, _ in bucket]])
+            bucket.clear()
+            return batch, (tuple(tuple(place for _, place in held) for held in buckets), inner)
+
+        for element, before, inner in _located(self.parent, inner, epoch, run):  # noqa: B007, B020 - `emit` reads it
+            length = call(self.function, element) if self.function else len(self.sequence(element))
+            index = bisect.bisect_right(self.boundaries, length)
+            buckets[index].append((element, before))
+            if len(buckets[index]) == self.sizes[index]:
+                yield emit(buckets[index])
+        if not self.drop_remainder:
+            yield from (emit(bucket) for bucket in buckets if bucket)
+
+
+class Pack(Node):
+    batched = False
+
+    def __init__(self, parent: Node, length: int, column: Any, split: bool, separator: int | None, pad_value: int) -> None:
+        super().__init__(parent)
+        self.width, self.sequence = whole_number("length", length, 1), Sequences("pack", column)
+        self.split, self.separator, self.pad_value, self.length = split, separator, pad_value, None
+        self.label = f"pack({length}, column={column!r}, split={split}, separator={separator}, pad_value={pad_value})"
+
+    @property
+    def spec(self) -> Any:
+        return dict.fromkeys(("tokens", "segment_ids", "positions"), Spec((self.width,), np.dtype(np.int32)))
+
+    def _tokens(self, element: Any) -> np.ndarray:
+        given = np.asarray(self.sequence(element))
+        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+            raise InvalidValueError(f"pack needs a vector of token ids, not {given.dtype} of shape {given.shape}.")
+        if self.separator is not None:
+            given = np.append(given.astype(np.int64), self.separator)
+        tokens = given.astype(np.int32, copy=False)
+        if tokens is not given and (tokens != given).any():
+            raise InvalidValueError("pack needs token ids that fit int32.")
+        if len(tokens) > self.width and not self.split:
+            raise InvalidValueError(f"A sequence of {len(tokens)} tokens does not fit {self.width}. Cut it, or allow split=True.")
+        return tokens
+
+    def _row(self, pieces: list[np.ndarray]) -> dict[str, np.ndarray]:
+        tokens, (segments, positions) = np.full(self.width, self.pad_value, np.int32), np.zeros((2, self.width), np.int32)
+        start = 0
+        for number, piece in enumerate(pieces, 1):
+            span = slice(start, start + len(piece))
+            tokens[span], segments[span], positions[span], start = piece, number, np.arange(len(piece)), span.stop
+        return {"tokens": tokens, "segment_ids": segments, "positions": positions}
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        after, used = cursor or (None, 0)
+        pieces: list[np.ndarray] = []
+        room = self.width
+        for element, before, after in _located(self.parent, after, epoch, run):  # noqa: B020
+            tokens = self._tokens(element)
+            if len(tokens) > room and not self.split:
+                yield self._row(pieces), (before, 0)
+                pieces, room = [], self.width
+            while used < len(tokens):
+                pieces.append(tokens[used : used + room])
+                used, room = used + len(pieces[-1]), room - len(pieces[-1])
+                if not room:
+                    yield self._row(pieces), (before, used) if used < len(tokens) else (after, 0)
+                    pieces, room = [], self.width
+            used = 0
+        if pieces:
+            yield self._row(pieces), (after, 0)

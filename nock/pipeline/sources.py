@@ -1,0 +1,208 @@
+"""Where a pipeline starts: a table whose rows can be gathered, or an iterable that cannot seek."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from nock import columns, kernel, tree
+from nock.errors import InvalidTypeError, InvalidValueError
+from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan
+from nock.ragged import Ragged, as_array
+from nock.spec import Spec
+
+BLOCK_BYTES = 1 << 19  # A block is read again soon after it is gathered, so it should fit the processor's cache.
+BLOCK_ROWS = 4096
+
+
+class Table:
+    """Stored rows, as a pipeline sees them. `core` provides the one over prepared shards."""
+
+    name: str
+    starts: np.ndarray  # The first row of each shard, then the number of rows.
+    spec: Any
+    row_bytes: int
+    supervised_keys: Any = None
+    decode_rows = 0  # If decoding is worth doing on several cores: how many rows make one task.
+
+    @property
+    def identity(self) -> str:
+        """Changes when the data does."""
+        raise NotImplementedError
+
+    def gather(self, rows: np.ndarray) -> Any:
+        """A read-only copy of these rows, decoded."""
+        raise NotImplementedError
+
+    def view(self, start: int, stop: int) -> Any:
+        """Consecutive rows of one shard, without a copy where the stored form allows."""
+        raise NotImplementedError
+
+    def select(self, names: list[str]) -> Table:
+        raise NotImplementedError
+
+    def expect(self, shards: Iterable[int]) -> None:
+        """A hint that these shards will be read soon."""
+
+
+class ArrayTable(Table):
+    """Columns in memory. They are not copied."""
+
+    def __init__(self, arrays: Any, name: str, decode: Callable[[Any], Any] | None = None) -> None:
+        self.name, self.decode = name, decode
+        self.arrays = arrays if decode else tree.map_leaves(_read_only, arrays)
+        lengths = {path: len(column) for path, column in tree.leaves(self.arrays)}
+        if len(set(lengths.values())) != 1:
+            found = ", ".join(f"{tree.name(path)} has {length}" for path, length in lengths.items())
+            raise InvalidValueError(f"Columns must have one number of rows, but {found or 'there are no columns'}.")
+        self.starts = np.array([0, columns.count(self.arrays)], np.int64)
+        head = columns.cut(self.arrays, 0, min(64, self.starts[1]))
+        self.spec = tree.map_leaves(Spec.of_rows, self._decoded(head))
+        self.row_bytes = int(columns.row_bytes(head).max(initial=1))
+
+    def _decoded(self, stored: Any) -> Any:
+        return columns.freeze(self.decode(stored) if self.decode else stored)
+
+    @functools.cached_property
+    def _gather(self) -> columns.Gatherer:
+        return columns.gatherer([self.arrays])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("_gather", "identity")}
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """A checksum of the rows or, past 64 MB or a million rows, of that many spread evenly over them."""
+        import zlib
+
+        length, checksum = int(self.starts[1]), 0
+        step = max(1, length * max(self.row_bytes, 64) >> 26)
+        size = max(1, BLOCK_BYTES // self.row_bytes) * step
+        for start in range(0, length, size):
+            for _, leaf in tree.leaves(self.gather(np.arange(start, min(start + size, length), step))):
+                while isinstance(leaf, Ragged):
+                    checksum, leaf = zlib.crc32(leaf.offsets.tobytes(), checksum), leaf.values
+                checksum = zlib.crc32(ascii(leaf.tolist()).encode() if leaf.dtype.hasobject else leaf.tobytes(), checksum)
+        return f"{checksum:08x}"
+
+    def gather(self, rows: np.ndarray) -> Any:
+        return self._decoded(self._gather(None, rows))
+
+    def view(self, start: int, stop: int) -> Any:
+        return self._decoded(columns.cut(self.arrays, start, stop))
+
+    def select(self, names: list[str]) -> Table:
+        other = copy.copy(self)
+        other.arrays, other.spec = ({name: whole[name] for name in names} for whole in (self.arrays, self.spec))
+        return other
+
+
+def as_column(value: Any) -> Any:
+    """An array or a `Ragged` from what a user gave for a column."""
+    if isinstance(value, Ragged):
+        return value
+    if isinstance(value, list) and value and not isinstance(value[0], dict):
+        return columns.stack([list(row) if isinstance(row, tuple) else row for row in value], lambda *_: False)
+    if hasattr(value, "schema") or hasattr(value, "null_count"):
+        value = np.asarray(value)
+    array = as_array(value)
+    if not array.ndim:
+        raise InvalidValueError(f"A column needs one value for each row, but this is a single {type(value).__name__}.")
+    return array
+
+
+def _read_only(value: Any) -> Any:
+    """A view, so that the caller's own array stays writable."""
+    column = as_column(value)
+    if isinstance(column, Ragged):
+        shapes = None if column.shapes is None else column.shapes.view()
+        return columns.freeze(column._of(_read_only(column.values), column.offsets.view(), shapes))
+    return columns.freeze(column.view())
+
+
+class Source(Node):
+    def __init__(self, table: Table) -> None:
+        super().__init__()
+        self.table, self.length = table, int(table.starts[-1])
+
+    @property
+    def label(self) -> str:  # type: ignore[override]
+        return f"{self.table.name} ({self.length} rows of {self.table.spec}, data {self.table.identity})"
+
+    def __repr__(self) -> str:
+        return self.table.name
+
+    @property
+    def spec(self) -> Any:
+        return self.table.spec
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        if not self.table.decode_rows:
+            return self._blocks(requests, run)
+        from nock.pipeline import workers
+
+        size = self.table.decode_rows
+        tasks = (request.rows[start : start + size] for request in requests for start in range(0, len(request), size))
+        return workers.in_order(self._gather, tasks, run, self, kernel.cores())
+
+    def _gather(self, rows: np.ndarray) -> Rows:
+        return Rows(self.table.gather(rows), len(rows))
+
+    def _blocks(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        table = self.table
+        fitting = min(BLOCK_ROWS, BLOCK_BYTES // max(1, table.row_bytes))
+        for request in requests:
+            rows, size = request.rows, max(1, fitting // request.unit) * request.unit
+            first, last = int(rows[0]), int(rows[-1])
+            consecutive = last - first + 1 == len(rows) and bool((rows[1:] > rows[:-1]).all())
+            for start in range(0, len(rows), size):
+                run.check()
+                if consecutive:
+                    yield from self._views(first + start, min(first + start + size, last + 1))
+                else:
+                    yield self._gather(rows[start : start + size])
+
+    def _views(self, start: int, stop: int) -> Iterator[Block]:
+        starts = self.table.starts
+        while start < stop:
+            end = min(stop, int(starts[starts.searchsorted(start, "right")]))
+            yield Rows(self.table.view(start, end), end - start)
+            start = end
+
+
+class Feed(Node):
+    """Elements from outside: `produce(run)` is called for each pass."""
+
+    def __init__(self, label: str, produce: Callable[[Pass], Iterable[Any]], spec: Any = None) -> None:
+        super().__init__()
+        self.label, self.produce, self._spec = label, produce, spec
+
+    @property
+    def spec(self) -> Any:
+        return self._spec
+
+    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        for element in self.produce(run):
+            run.check()
+            yield element, None
+
+
+class Restartable:
+    """A user's generator function or iterable. An iterator serves one pass, and then says so instead of being empty."""
+
+    def __init__(self, source: Callable[[], Iterable[Any]] | Iterable[Any]) -> None:
+        if not callable(source) and not isinstance(source, Iterable):
+            raise InvalidTypeError(f"from_generator takes a generator function or an iterable, not {source!r}.")
+        self.source, self.used = source, False
+
+    def __call__(self, run: Pass) -> Iterable[Any]:
+        if callable(self.source):
+            return self.source()
+        if self.used and isinstance(self.source, Iterator):
+            raise InvalidValueError("This generator has been read already. Give from_generator the function that makes it.")
+        self.used = True
+        return self.source
