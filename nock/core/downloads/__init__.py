@@ -1,0 +1,1 @@
+"""Source files: fetched, checked and unpacked."""

@@ -1,0 +1,50 @@
+"""What nock tells the person who is waiting. All of it goes to standard error."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Text with the characters that would steer a terminal written out as escapes. Line feeds and tabs stay."""
+    return re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", lambda c: ascii(c[0])[1:-1], text)
+
+
+def redact(text: object) -> str:
+    """Text without the passwords and query values of the URLs in it."""
+    hidden = re.sub(r"(?<=://)[^/\s]*@", "", str(text))
+    return re.sub(r"(?<=\S)\?[^\s'\"<>)]+", lambda query: re.sub(r"(?<=[=?])[^&=]+(?=&|$)", "...", query[0]), hidden)
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1024 or unit == "TiB":
+            break
+        count /= 1024
+    return f"{count:.0f} bytes" if unit == "bytes" else f"{count:.1f} {unit}"
+
+
+class _NoBar:
+    def update(self, count: int) -> None:
+        pass
+
+    def __enter__(self) -> _NoBar:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+def bar(description: str, **options: Any) -> Any:
+    """A progress bar, in a terminal or a notebook only."""
+    if not (sys.stderr and sys.stderr.isatty()) and "ipykernel" not in sys.modules:
+        return _NoBar()
+    from tqdm import tqdm
+
+    return tqdm(desc=printable(description), unit_scale=True, leave=False, delay=0.3, **options)

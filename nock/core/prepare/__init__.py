@@ -1,0 +1,1 @@
+"""From a builder's generators to published shards."""

@@ -1,0 +1,90 @@
+"""Runs tasks in place or on an executor, and never twice: a finished task leaves a note that a rerun finds."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import functools
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+
+from nock.core import messages
+from nock.core.prepare.tasks import Job, Output
+from nock.errors import InvalidTypeError, WorkerError
+
+Task = tuple[str, Callable[[], Output]]  # A name that changes whenever the result might, and the work.
+
+
+def run_all(job: Job, tasks: Sequence[Task], executor: Executor | None, modules: Iterable[str], title: str) -> list[Output]:
+    """`modules` are the user's own, which a worker on another machine may lack, so they travel with each task."""
+    present = job.folder.sizes() if tasks else {}
+    notes = [f"{job.staging}/{name}.json" for name, _ in tasks]
+    done = {index: output for index, note in enumerate(notes) if note in present and (output := _noted(job, note, present))}
+    calls = {index: functools.partial(_run, job, notes[index], work) for index, (_, work) in enumerate(tasks) if index not in done}
+    with messages.bar(title, total=len(tasks), initial=len(done), unit=" parts") as bar:
+        for index, output in _on(executor, calls, modules) if executor else ((index, call()) for index, call in calls.items()):
+            done[index] = output
+            bar.update(1)
+    return [done[index] for index in range(len(tasks))]
+
+
+def _noted(job: Job, note: str, present: dict[str, int]) -> Output | None:
+    try:
+        output = Output.decode(job.folder.read(note) or b"")
+    except (ValueError, LookupError, TypeError):
+        return None
+    return output if all(file in present for file in output.files()) else None
+
+
+def _run(job: Job, note: str, work: Callable[[], Output]) -> Output:
+    output = work()
+    job.folder.write(note, [output.encode()])
+    return output
+
+
+def _run_pickled(call: bytes) -> Output:
+    return pickle.loads(call)()  # type: ignore[no-any-return]
+
+
+def _on(executor: Executor, calls: dict[int, Callable[[], Output]], modules: Iterable[str]) -> Iterator[tuple[int, Output]]:
+    futures = {}
+    try:
+        if isinstance(executor, ThreadPoolExecutor):
+            futures = {executor.submit(call): index for index, call in calls.items()}
+        else:
+            with _pickler(modules) as dumps:
+                for index, call in calls.items():
+                    futures[executor.submit(_run_pickled, dumps(call))] = index
+        for future in concurrent.futures.as_completed(futures):
+            yield futures[future], future.result()
+    except Exception as error:
+        # Parts that are under way finish before the lock is let go, and their work is kept.
+        concurrent.futures.wait([future for future in futures if not future.cancel()])
+        if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+            raise WorkerError("A worker died, perhaps for lack of memory. Finished parts are kept for a rerun.") from error
+        raise
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@contextlib.contextmanager
+def _pickler(modules: Iterable[str]) -> Iterator[Callable[[object], bytes]]:
+    import cloudpickle
+
+    def dumps(call: object) -> bytes:
+        try:
+            return cloudpickle.dumps(call)  # type: ignore[no-any-return]
+        except (TypeError, pickle.PicklingError) as error:
+            raise InvalidTypeError(f"A Part goes to another process, so it must pickle: {error}.") from error
+
+    names = set(modules) & sys.modules.keys() - cloudpickle.list_registry_pickle_by_value()
+    for name in names:
+        cloudpickle.register_pickle_by_value(sys.modules[name])
+    try:
+        yield dumps
+    finally:
+        for name in names:
+            cloudpickle.unregister_pickle_by_value(sys.modules[name])

@@ -1,0 +1,148 @@
+"""The steps from what `_split_generators` returned to each split's shards."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from nock.core import messages
+from nock.core.fingerprint import Fingerprint
+from nock.core.generation import Columns, Part, SplitGenerator
+from nock.core.prepare import mixing, running, tasks
+from nock.core.prepare.examples import check_split
+from nock.core.prepare.tasks import Job, Output, Trial
+from nock.core.splits import Shard
+from nock.core.staleness import Watch
+from nock.errors import InvalidTypeError, InvalidValueError, UnsupportedError, brief
+from nock.features.containers import leaves, map_stored
+
+Source = tuple[tuple[str, ...], Part | Iterable[Any]]  # The splits that it feeds, if known, and where rows come from.
+
+
+def sources_of(builder: Any, returned: Any) -> list[Source]:
+    if isinstance(returned, (list, tuple)) and returned and all(isinstance(each, SplitGenerator) for each in returned):
+        if len({each.name for each in returned}) < len(returned):
+            raise InvalidValueError("Two SplitGenerators have the same name.")
+        returned = {each.name: builder._generate_examples(**each.gen_kwargs) for each in returned}
+    grouped: dict[Any, tuple[list[str], Any]] = {}
+    for names, given in returned.items() if isinstance(returned, Mapping) else [((), returned)]:
+        # One generator under several names can be read only once, so it must be one that names each row's split.
+        splits, _ = grouped.setdefault(id(given) if isinstance(given, Iterator) else names, ([], given))
+        splits += map(check_split, names if isinstance(names, tuple) else [] if names == "all" else [names])
+    return [(tuple(splits), source) for splits, given in grouped.values() for source in _parts(given)]
+
+
+def _parts(given: Any) -> Sequence[Part | Iterable[Any]]:
+    if isinstance(given, (Part, Columns)):
+        return [given] if isinstance(given, Part) else [[given]]
+    if type(given).__module__.startswith("apache_beam"):
+        raise UnsupportedError("nock does not run Beam. Give a split as a list of nock.core.Part.")
+    if isinstance(given, (str, bytes, Mapping)) or not isinstance(given, Iterable):
+        raise InvalidTypeError(f"_split_generators gives each split a generator or a list of Part, not {brief(given)}.")
+    return given if isinstance(given, (list, tuple)) and given and isinstance(given[0], Part) else [given]
+
+
+@dataclasses.dataclass
+class Sharder:
+    job: Job
+    executor: Executor | None
+    watch: Watch
+    title: str
+    max_examples: int | None = None
+    expected: int | None = None
+
+    def shards(self, sources: list[Source]) -> dict[str, list[Shard]]:
+        outputs = self._generate(sources)
+        shards: dict[str, list[Shard]] = {split: [] for splits, _ in sources for split in splits}
+        runs: dict[str, list[mixing.Run]] = defaultdict(list)
+        for output in outputs:
+            for split, made in output.runs.items():
+                runs[split] += made
+                shards.setdefault(split, [])
+        for output in [*outputs, *self._merge(runs)]:
+            for split, written in output.shards.items():
+                shards.setdefault(split, []).extend(written)
+        return self._encode(shards) if self._learn(shards) else shards
+
+    def _run(self, listed: Sequence[running.Task], verb: str) -> list[Output]:
+        return running.run_all(self.job, listed, self.executor, self.watch.code.modules, f"{verb} {self.title}")
+
+    def _generate(self, sources: list[Source]) -> list[Output]:
+        trial, names = Trial(self.max_examples) if self.max_examples else None, list(map(self._name, sources))
+        parts = {
+            index: (f"part-{index}-{names[index]}", partial(tasks.generate, self.job, index, source, splits))
+            for index, (splits, source) in enumerate(sources)
+            if isinstance(source, Part) and not trial
+        }
+        outputs = dict(zip(parts, self._run(list(parts.values()), "Generating"), strict=True))
+        keep = 2 * mixing.RUN_BYTES
+        with messages.bar(f"Generating {self.title}", total=None if parts else self.expected, unit=" examples") as bar:
+            for index, (splits, source) in enumerate(sources):
+                if index not in parts:
+                    outputs[index] = tasks.generate(self.job, index, source, splits, trial=trial, keep_bytes=keep, tick=bar.update)
+                    keep -= sum(run.bytes for runs in outputs[index].runs.values() for run in runs if run.held)
+        return [outputs[index] for index in range(len(sources))]
+
+    def _name(self, given: Source) -> str:
+        """A digest of a source's arguments and of the files that they name, which are watched from here on."""
+        splits, source = given
+        if isinstance(source, Part):
+            code = Fingerprint().add("", (splits, getattr(source.function, "__name__", ""), source.kwargs))
+            if not inspect.ismethod(source.function):
+                code.add("function", source.function)
+            self.watch.code.modules |= code.modules
+            arguments = source.kwargs
+        else:
+            code, arguments = Fingerprint(), inspect.getgeneratorlocals(source) if inspect.isgenerator(source) else {}
+        paths = [each for value in arguments.values() for each in (value if isinstance(value, (list, tuple)) else [value])]
+        return str(code.add("files", self.watch.guess(str(path) for path in paths if isinstance(path, str) or hasattr(path, "__fspath__"))))
+
+    def _merge(self, runs: dict[str, list[mixing.Run]]) -> list[Output]:
+        here, anywhere = [], []
+        for split, listed in runs.items():
+            digest = Fingerprint().add("", [run.file for run in listed])
+            for index, bounds in enumerate(mixing.ranges(listed, self.job.shard_bytes)):
+                work = partial(tasks.merge, self.job, split, index, listed, *bounds)
+                if any(run.held for run in listed):
+                    here.append(work)
+                else:
+                    anywhere.append((f"range-{split}-{index}-{digest}", work))
+        with ThreadPoolExecutor(2, "nock-merge") as pool:
+            outputs = list(pool.map(lambda work: work(), here))
+        return outputs + self._run(anywhere, "Mixing")
+
+    def _learn(self, shards: dict[str, list[Shard]]) -> bool:
+        texts: list[Any] = [text for _, text in leaves(self.job.features) if getattr(text, "_learner", None)]
+        if texts and "train" not in shards:
+            raise InvalidValueError(f"A vocabulary is learnt from the split 'train', and there are only {list(shards)}.")
+        for text in texts:
+            if text._learner:  # One feature may stand in several places.
+                text._learn(self._corpus(text, shards["train"]))
+        return bool(texts)
+
+    def _corpus(self, text: Any, shards: list[Shard]) -> Iterator[str]:
+        for shard in shards:
+            found: list[Any] = []
+            map_stored(self.job.features, tasks.read_shard(self.job.folder, shard), partial(_collect, text, found))
+            yield from (str(view, "utf-8") for column in found for view in column.views())
+
+    def _encode(self, shards: dict[str, list[Shard]]) -> dict[str, list[Shard]]:
+        vocabularies = Fingerprint().add("", [shard.sha256 for shard in shards["train"]])
+        listed = [
+            (f"encode-{shard.file}-{vocabularies}", partial(tasks.encode, self.job, split, index, shard))
+            for split, plain in shards.items()
+            for index, shard in enumerate(plain)
+        ]
+        outputs = self._run(listed, "Encoding")
+        return {split: [shard for output in outputs for shard in output.shards.get(split, ())] for split in shards}
+
+
+def _collect(wanted: Any, found: list[Any], feature: Any, column: Any) -> Any:
+    if feature is wanted:
+        found.append(column)
+    return column

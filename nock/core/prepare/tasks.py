@@ -1,0 +1,143 @@
+"""The units of work of a build. Each writes its own files and returns only their names, so it may run anywhere."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import pyarrow as pa
+
+from nock import arrow, columns
+from nock.core.generation import Part
+from nock.core.prepare import examples, mixing
+from nock.core.prepare.mixing import Run
+from nock.core.splits import Shard
+from nock.core.store.folder import Folder
+from nock.core.store.writing import Background, ShardWriter
+from nock.features.containers import FeaturesDict, map_stored
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    folder: Folder
+    staging: str
+    features: FeaturesDict
+    mixed: bool
+    shard_bytes: int
+
+
+@dataclasses.dataclass
+class Output:
+    """What a task made, by split."""
+
+    shards: dict[str, list[Shard]] = dataclasses.field(default_factory=dict)
+    runs: dict[str, list[Run]] = dataclasses.field(default_factory=dict)
+
+    def encode(self) -> bytes:
+        return json.dumps(vars(self)).encode()
+
+    @staticmethod
+    def decode(data: bytes) -> Output:
+        saved = json.loads(data)
+        shards = {split: [Shard(*each) for each in listed] for split, listed in saved["shards"].items()}
+        return Output(shards, {split: [Run(*each) for each in listed] for split, listed in saved["runs"].items()})
+
+    def files(self) -> list[str | None]:
+        return [each.file for listed in (*self.shards.values(), *self.runs.values()) for each in listed]
+
+
+@dataclasses.dataclass
+class Trial:
+    """Counts the rows of a trial across its parts."""
+
+    most: int
+    taken: Counter[str] = dataclasses.field(default_factory=Counter)
+
+    def is_full(self, splits: Sequence[str]) -> bool:
+        return bool(splits) and all(self.taken[split] >= self.most for split in splits)
+
+    def limit(self, chunks: Iterable[examples.Chunk], splits: Sequence[str]) -> Iterable[examples.Chunk]:
+        for split, stored, keys in () if self.is_full(splits) else chunks:
+            count = min(columns.count(stored), self.most - self.taken[split])
+            self.taken[split] += count
+            yield examples.Chunk(split, columns.cut(stored, 0, count), keys and keys[:count])
+            if self.is_full(splits):
+                return
+
+
+def generate(
+    job: Job,
+    index: int,
+    source: Part | Iterable[Any],
+    splits: Sequence[str],
+    *,
+    trial: Trial | None = None,
+    keep_bytes: int = 0,
+    tick: Callable[[int], Any] = int,
+) -> Output:
+    """Runs one part. Up to `keep_bytes` of its last rows stay in memory instead of being written as runs."""
+    items = source.function(**source.kwargs) if isinstance(source, Part) else source
+    chunks = examples.chunks(items, job.features, splits[0] if len(splits) == 1 else None)
+    writers: dict[str, ShardWriter] = {}
+    runs: dict[str, list[Future[Run] | Run]] = defaultdict(list)
+    held: dict[str, list[Any]] = defaultdict(list)
+    sizes: Counter[str] = Counter()
+    rows = 0
+    with Background() as background:
+
+        def spill(split: str) -> None:
+            stem = f"{job.staging}/{split}-{index:05}-{len(runs[split]):03}"
+            runs[split].append(background.submit(mixing.write_run, job.folder, stem, held.pop(split), sizes.pop(split)))
+
+        for split, stored, keys in trial.limit(chunks, splits) if trial else chunks:
+            count = columns.count(stored)
+            if not job.mixed:
+                if split not in writers:
+                    writers[split] = ShardWriter(job.folder, f"{split}-{index:05}", job.shard_bytes, background)
+                writers[split].add(stored)
+            if count and (job.mixed or keys):
+                held[split].append(mixing.keyed(stored if job.mixed else None, keys, count, index, rows))
+                sizes[split] += int(columns.row_bytes(held[split][-1]).sum())
+                while sizes[split] > mixing.RUN_BYTES or sizes.total() > 2 * mixing.RUN_BYTES:
+                    spill(max(sizes, key=sizes.__getitem__))
+            rows += count
+            tick(count)
+        for split in list(held):
+            if sizes[split] > keep_bytes or runs[split]:
+                spill(split)
+            else:
+                runs[split].append(Run(sizes[split], held=held[split]))
+                keep_bytes -= sizes[split]
+        written = {split: [run if isinstance(run, Run) else run.result() for run in runs[split]] for split in runs}
+        return Output({split: writer.finish() for split, writer in writers.items()}, written)
+
+
+def merge(job: Job, split: str, index: int, runs: Sequence[Run], first: int, last: int) -> Output:
+    """Writes one range of hashes as shards."""
+    return _written(job, split, index, mixing.merge(job.folder, split, runs, first, last))
+
+
+def encode(job: Job, split: str, index: int, shard: Shard) -> Output:
+    """Writes a shard again, with its text encoded by the vocabularies that have now been learnt."""
+
+    def change(feature: Any, column: Any) -> Any:
+        return feature._store(column) if isinstance(column, columns.Strings) and hasattr(feature, "_store") else column
+
+    return _written(job, split, index, map_stored(job.features, read_shard(job.folder, shard), change))
+
+
+def read_shard(folder: Folder, shard: Shard) -> dict[str, Any]:
+    with folder.open(shard.file) as file:
+        return arrow.from_batch(pa.ipc.open_file(file).get_batch(0))
+
+
+def _written(job: Job, split: str, index: int, stored: Any) -> Output:
+    with Background() as background:
+        writer = ShardWriter(job.folder, f"{split}-{index:05}", job.shard_bytes, background)
+        if stored is not None:
+            writer.add(stored)
+        return Output({split: writer.finish()})

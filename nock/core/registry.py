@@ -1,0 +1,58 @@
+"""Finds a builder's class by its name."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from typing import TYPE_CHECKING, Any
+
+from nock.errors import InvalidValueError
+
+if TYPE_CHECKING:
+    from nock.core.builder import DatasetBuilder
+
+ENTRY_POINTS = "nock.builders"
+_defined: dict[str, type[DatasetBuilder]] = {}
+
+
+def name_of(cls: type) -> str:
+    """`MyData` is `my_data`. A class called `Builder` takes the name of its module."""
+    if cls.__name__ == "Builder":
+        return cls.__module__.rpartition(".")[2].removesuffix("_dataset_builder").strip("_")
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__).lower()
+
+
+def check_name(kind: str, name: object) -> None:
+    """Names become folders, so they may hold nothing that a path treats specially."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.=+-]{0,199}", name):
+        raise InvalidValueError(f"A {kind}'s name is made of letters, digits, '_', '-' and '.', not {name!r}.")
+
+
+def register(cls: type[DatasetBuilder]) -> None:
+    """The latest definition wins, as a notebook needs. Loading the catalog never displaces a user's builder."""
+    if cls.name not in _defined or not is_own(cls):
+        _defined[cls.name] = cls
+
+
+def is_own(cls: type) -> bool:
+    return cls.__module__.startswith("nock.")
+
+
+def find(name: str, catalog: dict[str, str]) -> type[DatasetBuilder] | None:
+    """A class that is defined already, or in the module that `catalog` names, or in an installed package."""
+    if name not in _defined and name in catalog:
+        importlib.import_module(catalog[name])
+    if name not in _defined and name in (installed := _installed()):
+        loaded = installed[name].load()
+        return loaded if isinstance(loaded, type) else _defined.get(name)
+    return _defined.get(name)
+
+
+def names(catalog: dict[str, str]) -> list[str]:
+    return sorted({*_defined, *catalog, *_installed()})
+
+
+def _installed() -> dict[str, Any]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group=ENTRY_POINTS)}

@@ -1,0 +1,1 @@
+"""Prepared data: Arrow shards that never change, and a manifest that names them."""
