@@ -74,3 +74,8 @@ __getattr__, __dir__ = _exports(
 def _cache_store(node: Any, path: Any) -> Any:
     """Where `Dataset.cache` writes. It is joined up here, so that `pipeline` knows nothing of files."""
     return importlib.import_module("nock.core.cache").store(node, path)
+
+
+def _display() -> Any:
+    """What renders datasets in a notebook."""
+    return importlib.import_module("nock.display.html")

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from nock import tree
+from nock import _display, tree
 from nock.core import messages
 from nock.core.downloads.resource import Resource
 from nock.core.splits import Shard, SplitDict, SplitInfo
@@ -139,9 +139,7 @@ class DatasetInfo:
         return "DatasetInfo(" + body.replace("\n", "\n    ") + "\n)"
 
     def _repr_html_(self) -> str:
-        from nock.display import html
-
-        return html.info_card(self)
+        return _display().info_card(self)  # type: ignore[no-any-return]
 
 
 def _as_keys(keys: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nock import _cache_store, tree
+from nock import _cache_store, _display, tree
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, brief, whole_number
 from nock.pipeline.batching import Batch, DistributedBatch, Unbatch
 from nock.pipeline.iterator import DatasetIterator
@@ -100,17 +100,29 @@ class Dataset:
         element = tree.map_leaves(lambda spec: _Unknown() if spec is None else spec, self._node.spec)
         return f"Dataset({_describe(self._node)}, length={length}, element={element})"
 
+    def _repr_html_(self) -> str | None:
+        return _display().dataset_card(self)  # type: ignore[no-any-return]
+
     # Order
 
     def shuffle(
-        self, buffer_size: int | None = None, *, seed: int | None = None, reshuffle_each_iteration: bool = True
+        self, buffer_size: int | None = None, *, seed: int | None = None, reshuffle_each_iteration: bool = True, shard_window: int | None = None,
     ) -> Dataset:
-        """A full shuffle, new for each pass. `buffer_size` matters only where rows cannot be indexed."""
+        """A full shuffle, new for each pass. `buffer_size` matters only where rows cannot be indexed.
+
+        For data larger than memory or the shard cache, `shard_window` mixes that many shards at a time.
+        """
         if buffer_size is not None:
             buffer_size = whole_number("buffer_size", buffer_size, 1)
         chance = Chance(seed, reorders=True, each_epoch=reshuffle_each_iteration)
         options = f"seed={seed}{'' if reshuffle_each_iteration else ', reshuffle_each_iteration=False'}"
-        if node := _beneath(self._node, lambda parent: Shuffle(parent, f"shuffle({options})", chance)):
+        kind: Callable[..., Node] = Shuffle
+        if shard_window is not None:
+            from nock.pipeline.windowed import WindowShuffle
+
+            kind = functools.partial(WindowShuffle, window=whole_number("shard_window", shard_window, 1))
+            options += f", shard_window={shard_window}"
+        if node := _beneath(self._node, lambda parent: kind(parent, f"shuffle({options})", chance)):
             return Dataset(node)
         if buffer_size is None:
             raise InvalidValueError("These rows cannot be indexed, so shuffle needs a buffer_size. Or shuffle earlier.")

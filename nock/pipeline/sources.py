@@ -27,6 +27,9 @@ class Table:
     spec: Any
     row_bytes: int
     supervised_keys: Any = None
+    features: Any = None  # What each leaf means, where that is known.
+    batched = False
+    is_remote = False
     decode_rows = 0  # If decoding is worth doing on several cores: how many rows make one task.
 
     @property
@@ -140,7 +143,24 @@ class Source(Node):
     def spec(self) -> Any:
         return self.table.spec
 
+    @property
+    def batched(self) -> bool:
+        return self.table.batched
+
+    def _announced(self, requests: Iterable[Request]) -> Iterator[Request]:
+        """Tells the table which shards each request needs, one request ahead of reading it."""
+        before = None
+        for request in requests:
+            self.table.expect(dict.fromkeys((self.table.starts.searchsorted(request.rows, "right") - 1).tolist()))
+            if before:
+                yield before
+            before = request
+        if before:
+            yield before
+
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        if self.table.is_remote and not run.serial:
+            requests = self._announced(requests)
         if not self.table.decode_rows:
             return self._blocks(requests, run)
         from nock.pipeline import workers

@@ -1,0 +1,29 @@
+"""Tensors with reverse-mode gradients, layers and optimisers, on NumPy alone.
+
+>>> w = Tensor([1.0, 2.0], requires_grad=True)
+>>> (w * w).sum().backward()
+>>> w.grad
+Tensor: shape=(2,), dtype=float32, numpy=[2. 4.]
+"""
+
+from nock.autodiff import nn, optim
+from nock.autodiff.checkpoints import load, save
+from nock.autodiff.elementwise import (
+    abs, clip, cos, exp, gelu, leaky_relu, log, log1p, maximum, minimum, relu, sigmoid, silu, sin, softplus, sqrt, tanh, where,
+)
+from nock.autodiff.engine import no_grad, primitive
+from nock.autodiff.functional import grad, value_and_grad
+from nock.autodiff.losses import to_categorical
+from nock.autodiff.products import matmul
+from nock.autodiff.randomness import manual_seed
+from nock.autodiff.reductions import log_softmax, logsumexp, max, mean, min, softmax, sum, var
+from nock.autodiff.shaping import broadcast_to, concatenate, reshape, stack, transpose
+from nock.autodiff.tensor import Tensor
+from nock.autodiff.windows import avg_pool2d, conv2d, max_pool2d
+
+__all__ = [
+    "Tensor", "abs", "avg_pool2d", "broadcast_to", "clip", "concatenate", "conv2d", "cos", "exp", "gelu", "grad", "leaky_relu",
+    "load", "log", "log1p", "log_softmax", "logsumexp", "manual_seed", "matmul", "max", "max_pool2d", "maximum", "mean", "min", "minimum",
+    "nn", "no_grad", "optim", "primitive", "relu", "reshape", "save", "sigmoid", "silu", "sin", "softmax", "softplus", "sqrt", "stack",
+    "sum", "tanh", "to_categorical", "transpose", "value_and_grad", "var", "where",
+]

@@ -1,0 +1,168 @@
+"""Records which operations made a tensor, and walks the record backwards. It knows no operation itself."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import heapq
+import itertools
+import threading
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+from nock.autodiff.tensor import Tensor
+from nock.errors import InvalidTypeError, InvalidValueError, NockError, OutOfBoundsError
+
+Gradient = Callable[..., Any]
+
+
+class _Mode(threading.local):
+    recording = True
+
+
+mode = _Mode()
+_clock = itertools.count()
+
+
+@contextlib.contextmanager
+def recording(on: bool) -> Iterator[None]:
+    before, mode.recording = mode.recording, on
+    try:
+        yield
+    finally:
+        mode.recording = before
+
+
+def no_grad() -> contextlib._GeneratorContextManager[None]:
+    """A block, or a decorator, within which this thread records nothing."""
+    return recording(False)
+
+
+class Step:
+    """How a tensor was made. Later steps have lower `order`, and so leave a heap first."""
+
+    __slots__ = ("arrays", "gradients", "inputs", "options", "order")
+
+    def __init__(self, gradients: Any, inputs: tuple[Any, ...], arrays: list[Any], options: dict[str, Any]) -> None:
+        self.gradients, self.inputs, self.arrays, self.options = gradients, inputs, arrays, options
+        self.order = -next(_clock)
+
+
+def primitive(*gradients: Gradient | None) -> Callable[[Callable[..., Any]], Callable[..., Tensor]]:
+    """Makes a function of NumPy arrays differentiable, given a gradient for each positional argument.
+
+    A gradient is called as `gradient(g, out, *arguments, **keywords)`, with tensors. Written with tensor
+    operations, it can be differentiated in turn. Broadcasting is undone for it. None marks an argument that has none.
+
+    >>> @primitive(lambda g, out, x: g * 3 * x * x)
+    ... def cube(x):
+    ...     return x**3
+    >>> x = Tensor(2.0, requires_grad=True)
+    >>> cube(x).backward()
+    >>> x.grad.item()
+    12.0
+    """
+    return functools.partial(operation, gradients=gradients)
+
+
+def operation(forward: Callable[..., Any], gradients: Any) -> Callable[..., Tensor]:
+    """`gradients[i]` is the gradient of argument `i`."""
+
+    @functools.wraps(forward)
+    def apply(*inputs: Any, **options: Any) -> Tensor:
+        arrays = [each._data if isinstance(each, Tensor) else each for each in inputs]
+        try:
+            out = Tensor._of(np.asarray(forward(*arrays, **options)))
+        except (ValueError, IndexError) as error:
+            raise _explained(error, forward.__name__.strip("_"), arrays) from None
+        if mode.recording and out._data.dtype.kind == "f":
+            for each in inputs:
+                if isinstance(each, Tensor) and each._tracked:
+                    out._tracked, out._step = True, Step(gradients, inputs, arrays, options)
+                    break
+        return out
+
+    return apply
+
+
+def _explained(error: Exception, name: str, arrays: list[Any]) -> Exception:
+    if isinstance(error, NockError):
+        return error
+    shapes = " and ".join(str(each.shape) for each in arrays if isinstance(each, np.ndarray))
+    kind = OutOfBoundsError if isinstance(error, IndexError) else InvalidValueError
+    return kind(f"{name} cannot take {shapes or 'these arguments'}: {str(error).strip()}")
+
+
+def walk_back(
+    output: Tensor, seed: Tensor, *, stop: Collection[int] = (), retain: bool, record: bool
+) -> list[tuple[Tensor, Tensor]]:
+    """Each leaf that `output` depends on, with its gradient. Tensors whose ids are in `stop` count as leaves."""
+    totals: dict[int, tuple[Tensor, Tensor]] = {}
+    waiting: list[tuple[int, int]] = []
+
+    def credit(tensor: Tensor, share: Tensor) -> None:
+        key = id(tensor)
+        if key in totals:
+            share = totals[key][1] + share
+        elif tensor._step is not None and key not in stop:
+            heapq.heappush(waiting, (tensor._step.order, key))
+        totals[key] = tensor, share
+
+    with recording(record):
+        credit(output, seed)
+        while waiting:
+            tensor, g = totals.pop(heapq.heappop(waiting)[1])
+            step: Any = tensor._step
+            _check(step)
+            for place, given in enumerate(step.inputs):
+                if isinstance(given, Tensor) and given._tracked:
+                    if not (gradient := _gradient(step, place)):
+                        raise InvalidTypeError(f"Argument {place} of this operation has no gradient. Detach it first.")
+                    credit(given, _fitted(gradient(g, tensor, *step.inputs, **step.options), given))
+            if not retain:
+                step.inputs = step.arrays = step.options = None
+    return list(totals.values())
+
+
+def _gradient(step: Step, place: int) -> Any:
+    try:
+        return step.gradients[place]
+    except IndexError:
+        return None
+
+
+def _check(step: Step) -> None:
+    if step.inputs is None:
+        raise InvalidValueError("This graph was freed by an earlier backward. Pass retain_graph=True to that one.")
+    for given, array in zip(step.inputs, step.arrays, strict=True):
+        if isinstance(given, Tensor) and given._data is not array:
+            raise InvalidValueError("A weight has been updated since this result was computed. Compute it again.")
+
+
+def _fitted(share: Any, like: Tensor) -> Tensor:
+    """A gradient in the shape and dtype of its tensor: summed over the axes that were broadcast."""
+    fitted: Tensor = share if isinstance(share, Tensor) else Tensor(share)
+    have, want = fitted.shape, like.shape
+    if have != want:
+        extra = len(have) - len(want)
+        if extra < 0 or any(size not in (1, actual) for size, actual in zip(want, have[extra:], strict=True)):
+            raise InvalidValueError(f"A gradient has shape {have}, for an argument of shape {want}.")
+        axes = (*range(extra), *[extra + axis for axis, size in enumerate(want) if size == 1])
+        fitted = fitted.sum(axes).reshape(want)
+    return fitted if fitted.dtype == like.dtype else fitted.astype(like.dtype)
+
+
+def backward(output: Tensor, gradient: Any, retain: bool, record: bool) -> None:
+    if not output._tracked:
+        raise InvalidValueError("This tensor depends on none that has requires_grad=True, or was made under no_grad.")
+    if gradient is None and output.size != 1:
+        raise InvalidValueError(f"backward needs a scalar or a gradient, and this has shape {output.shape}. Sum it.")
+    seed = Tensor(np.ones_like(output._data) if gradient is None else np.array(gradient, output.dtype))
+    if seed.shape != output.shape:
+        raise InvalidValueError(f"backward was given a gradient of shape {seed.shape} for shape {output.shape}.")
+    shares = walk_back(output, seed, retain=retain or record, record=record)
+    with recording(record):
+        for leaf, share in shares:
+            leaf.grad = share if leaf.grad is None else leaf.grad + share

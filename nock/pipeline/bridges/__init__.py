@@ -1,0 +1,1 @@
+"""Datasets in other libraries' forms. Each library is imported only when its bridge is used."""

@@ -1,0 +1,72 @@
+"""A pipeline as a `tf.data.Dataset`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nock import tree
+from nock.errors import InvalidTypeError, require
+from nock.pipeline.iterator import DatasetIterator
+from nock.pipeline.node import ENDLESS, Node
+from nock.pipeline.sources import Feed
+from nock.ragged import Ragged
+from nock.spec import Spec
+
+tf = require("tensorflow", "to_tf")
+PROBED = 16
+
+
+def to_tf(node: Node, element_spec: Any) -> Any:
+    signature = _signature(node) if element_spec is None else element_spec
+
+    def elements() -> Iterator[Any]:
+        return (tree.map_leaves(_value, element) for element in DatasetIterator(node))
+
+    dataset = tf.data.Dataset.from_generator(elements, output_signature=signature)
+    if node.length is None:
+        return dataset
+    return dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if node.length == ENDLESS else node.length))
+
+
+def _value(leaf: Any) -> Any:
+    if not isinstance(leaf, Ragged):
+        return leaf
+    if leaf.shapes is not None:
+        raise InvalidTypeError("These rows vary along several axes. Resize them, or use padded_batch, before to_tf.")
+    return tf.RaggedTensor.from_row_splits(_value(leaf.values), leaf.offsets, validate=False)
+
+
+def _signature(node: Node) -> Any:
+    specs = node.spec
+    declared = specs is not None and all(spec is not None and None not in spec.shape[1:] for _, spec in tree.leaves(specs))
+    if declared:
+        return tree.map_across(lambda path, found: _tensor_spec(path, found[0], 0), [specs])
+    if any(isinstance(each, Feed) for each in node.walk()):
+        raise InvalidTypeError("Finding this dataset's shapes would use up elements of its source. Give to_tf an element_spec.")
+    first = list(itertools.islice(DatasetIterator(node, counts=False), PROBED))
+    if not first:
+        raise InvalidTypeError("This dataset is empty, so its shapes cannot be found. Give to_tf an element_spec.")
+
+    def probed(path: tree.Path, leaves: list[Any]) -> Any:
+        spec, depth, inner = tree.at(specs, path), 0, leaves[0]
+        if spec is None:
+            seen = [Spec.of(leaf) for leaf in leaves]
+            shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*[each.shape for each in seen], strict=True)]
+            spec = seen[0].with_shape((None, *shape[1:]) if node.batched and shape else tuple(shape))
+        _value(inner)
+        while isinstance(inner, Ragged):
+            depth, inner = depth + 1, inner.values
+        return _tensor_spec(path, spec, depth)
+
+    return tree.map_across(probed, first)
+
+
+def _tensor_spec(path: tree.Path, spec: Spec, ragged_rank: int) -> Any:
+    if spec.optional or (spec.dtype not in (str, bytes) and np.dtype(spec.dtype).kind in "mM"):
+        raise InvalidTypeError(f"TensorFlow has no form for {tree.name(path)}, which is {spec}. Convert it with map first.")
+    dtype = tf.string if spec.dtype in (str, bytes) else tf.as_dtype(spec.dtype)
+    return tf.RaggedTensorSpec(spec.shape, dtype, ragged_rank) if ragged_rank else tf.TensorSpec(spec.shape, dtype)

@@ -1,0 +1,1 @@
+"""Bounded queues of typed elements, for any number of producers and consumers."""
