@@ -46,6 +46,10 @@ class StorageError(NockError, OSError):
     """Prepared data could not be written."""
 
 
+class MissingFileError(NockError, FileNotFoundError):
+    """A path names nothing."""
+
+
 class NotPreparedError(NockError, FileNotFoundError):
     """The dataset has not been prepared."""
 

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from nock.core import registry, settings
@@ -88,6 +88,10 @@ class DatasetBuilder:
         return config  # type: ignore[return-value]
 
     @property
+    def _config_name(self) -> str | None:
+        return self.builder_config.name if self.builder_config else None
+
+    @property
     def data_dir(self) -> str:
         """The folder of this dataset's manifest and shards."""
         trial = "" if self._max_examples is None else f"-trial{self._max_examples}"
@@ -111,7 +115,7 @@ class DatasetBuilder:
         if not isinstance(info, DatasetInfo):
             raise InvalidTypeError(f"{type(self).__name__}._info must return a DatasetInfo, not {info!r}.")
         info.name, info.version, info.data_dir = self.name, self.version, self.data_dir
-        info.config_name, info.max_examples = getattr(self.builder_config, "name", None), self._max_examples
+        info.config_name, info.max_examples = self._config_name, self._max_examples
         return info
 
     def _adopt(self, stored: Mapping[str, Any] | None) -> DatasetInfo:
@@ -130,6 +134,10 @@ class DatasetBuilder:
         from nock.core import staleness
 
         return staleness.change(self, stored["inputs"])
+
+    def _build(self, build: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Runs one build, under the dataset's lock."""
+        return build()
 
     def _is_published(self) -> bool:
         """A catalog dataset is known by its version alone, so it survives an upgrade of nock."""

@@ -48,7 +48,7 @@ class DatasetInfo:
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         self.name = builder.name if builder else ""
-        self.config_name = builder.builder_config.name if builder and builder.builder_config else None
+        self.config_name = builder._config_name if builder else None
         self.version = builder.version if builder else Version("1.0.0")
         if not isinstance(features, Mapping):
             raise InvalidTypeError(f"features must be a FeaturesDict or a dict of features, not {brief(features)}.")

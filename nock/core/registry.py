@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import importlib
+import os
 import re
+import sys
 from typing import TYPE_CHECKING, Any
 
-from nock.errors import InvalidValueError
+from nock.errors import InvalidValueError, MissingFileError
 
 if TYPE_CHECKING:
     from nock.core.builder import DatasetBuilder
@@ -56,3 +58,25 @@ def _installed() -> dict[str, Any]:
     from importlib.metadata import entry_points
 
     return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+
+
+def from_file(path: str) -> type[DatasetBuilder]:
+    """Runs a Python file, with its folder on the path as for a script, and gives the builder named after it, or its last."""
+    import importlib.util
+
+    if not os.path.isfile(path):
+        raise MissingFileError(f"There is no file {path}.")
+    folder, file = os.path.split(os.path.abspath(path))
+    name = file.removesuffix(".py")
+    if name in sys.modules and getattr(sys.modules[name], "__file__", None) != os.path.join(folder, file):
+        name = f"_{name}"
+    spec: Any = importlib.util.spec_from_file_location(name, os.path.join(folder, file))
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    # Compiled afresh: cached bytecode misses an edit that keeps the file's size within one second.
+    exec(spec.loader.source_to_code(spec.loader.get_data(spec.origin), spec.origin), vars(module))
+    found = [cls for cls in vars(module).values() if isinstance(cls, type) and cls in _defined.values() and cls.__module__ == name]
+    if not found:
+        raise InvalidValueError(f"{path} defines no builder. Subclass nock.core.GeneratorBasedBuilder in it.")
+    return next((cls for cls in found if cls.name == name), found[-1])  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +15,7 @@ from nock.core.fingerprint import Fingerprint
 if TYPE_CHECKING:
     from nock.core.builder import DatasetBuilder
 
-_NOCKS_OWN = ("_root", "_max_examples", "info", "version", "builder_config")
+_NOCKS_OWN = ("_root", "_max_examples", "info", "version", "builder_config", "_import")
 
 
 def code_of(builder: DatasetBuilder) -> Fingerprint:
@@ -28,6 +29,8 @@ def code_of(builder: DatasetBuilder) -> Fingerprint:
 
 def stamp(path: str, root: str) -> str | None:
     """A digest of the names, sizes and times of the files at a path, leaving out nock's own. None if it is gone."""
+    if path.startswith(("http://", "https://")):
+        return None
     if settings.is_url(path):
         from nock.core.store.bucket import reaching
 
@@ -36,7 +39,8 @@ def stamp(path: str, root: str) -> str | None:
             marks = ("size", "ETag", "mtime", "LastModified", "created")
             files: Any = [(name, *[str(facts.get(mark)) for mark in marks]) for name, facts in found.items()]
     else:
-        files = list(_walk(path, "", root, set()))
+        matches = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
+        files = [file for match in matches for file in _walk(match, match.removeprefix(path), root, set())]
     return hashlib.sha256(ascii(sorted(files)).encode()).hexdigest()[:16] if files else None
 
 

@@ -56,6 +56,7 @@ class Text(Feature):
                 cause = "is learnt when the dataset is prepared" if self._learner else "is defined by its builder's code"
                 raise NotPreparedError(f"This feature's {self._described['class']} {cause}.")
             self._encoder, self._fetch = self._fetch(), None
+            self._described["vocab_size"] = self._encoder.vocab_size
         return self._encoder
 
     @property

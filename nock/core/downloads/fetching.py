@@ -7,7 +7,7 @@ import dataclasses
 import hashlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -40,7 +40,7 @@ class Fetcher:
         key = resource.sha256 or hashlib.sha256(resource.url.encode()).hexdigest()
         return self.folder / self.dataset / key[:12] / resource.file
 
-    def fetch(self, resource: Resource, cancelled: threading.Event) -> tuple[Path, Resource]:
+    def fetch(self, resource: Resource, cancelled: threading.Event, elsewhere: Sequence[Path] = ()) -> tuple[Path, Resource]:
         """The file, and a record of what it turned out to be."""
         target, mirror = self.cache_path(resource), settings.mirror()
         places = [resource.url, *resource.mirrors]
@@ -49,6 +49,7 @@ class Fetcher:
             places.insert(0, f"{mirror.rstrip('/')}/{quote(self.dataset)}/{quote(resource.file)}")
         elif mirror:
             places.insert(0, os.path.join(mirror, self.dataset, resource.file))
+        places[bool(mirror) : bool(mirror)] = map(str, elsewhere)
         failures = []
         for place in [*[str(path) for path in copies if path.is_file()], *places]:
             try:

@@ -82,6 +82,11 @@ class DownloadManager:
         paths = iter(fetched)
         return _each(lambda _: next(paths)[0], urls)
 
+    def _download_unless(self, resource: Resource, copies: list[Path]) -> Path:
+        """As `download`, for a file that this machine may hold already."""
+        path, self._fetched[path] = self._fetcher.fetch(resource, threading.Event(), copies)
+        return path
+
     def _resource(self, given: Any) -> Resource:
         if not isinstance(given, (str, os.PathLike, Resource)):
             raise InvalidTypeError(f"A download is a URL, a path or a nock.download.Resource, not {brief(given)}.")

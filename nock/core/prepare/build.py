@@ -35,10 +35,14 @@ from nock.features.containers import leaves
 class Options:
     executor: Executor | None = None
     force: bool = False
-    trusted: frozenset[str] = frozenset()
+    trusted: frozenset[str] = dataclasses.field(default_factory=settings.trusted)
     shard_bytes: int = SHARD_BYTES
     download_dir: str | os.PathLike[str] | None = None
     config: DownloadConfig = dataclasses.field(default_factory=DownloadConfig)
+
+    @staticmethod
+    def afresh() -> Options:
+        return Options(config=DownloadConfig(download_mode=GenerateMode.FORCE_REDOWNLOAD))
 
     @staticmethod
     def of(executor: Any, force: bool, trust: str | Iterable[str], shard_bytes: Any, download_dir: Any, config: Any) -> Options:
@@ -81,7 +85,7 @@ def _build_once(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
             return before
         messages.say(f"Preparing {builder.name} again, since {change}.")
     try:
-        return _build(builder, options)
+        return builder._build(lambda: _build(builder, options))
     except BaseException as error:
         vars(builder).pop("info", None)
         # In a bucket, a writer that finished first may have cleared away the runs that this one was reading.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -60,6 +61,7 @@ def chunks(items: Iterable[Any], features: FeaturesDict, default: str | None) ->
             most = max(1, min(CHUNK_ROWS, 4 * most, len(rows) * CHUNK_BYTES // int(columns.row_bytes(stored).sum() + 1)))
             yield Chunk(split, stored, keys)
 
+    items = iter(items)
     for item in items:
         if type(item) is not tuple or not 2 <= len(item) <= 3:
             item = _as_tuple(item)
@@ -67,13 +69,14 @@ def chunks(items: Iterable[Any], features: FeaturesDict, default: str | None) ->
         if isinstance(example, Columns):
             split = _named(example.split or split)
             yield from flush(split)
-            yield _whole(example, features, split)
+            yield _whole(example, features, split, items)
             continue
         rows, keys = held.get(split) or held.setdefault(_named(split), ([], []))
         try:
             keys.append(key_bytes(key))
             rows.append(encode(example))
         except NockError as error:
+            _let_explain(items, error)
             raise _located(error, split, f"key {brief(key, 300)}") from None
         if len(rows) >= most:
             yield from flush(split)
@@ -95,10 +98,11 @@ def _named(split: str | None) -> str:
     return check_split(split)
 
 
-def _whole(given: Columns, features: FeaturesDict, split: str) -> Chunk:
+def _whole(given: Columns, features: FeaturesDict, split: str, items: Any) -> Chunk:
     try:
         stored = features._encode_column(given.columns)
     except NockError as error:
+        _let_explain(items, error)
         row = getattr(error, "row", None)
         keyed = row is not None and given.keys is not None and row < len(given.keys)
         place = f"key {brief(given.keys[row])}" if keyed else "Columns" if row is None else f"row {row} of its Columns"  # type: ignore[index]
@@ -106,6 +110,12 @@ def _whole(given: Columns, features: FeaturesDict, split: str) -> Chunk:
     if given.keys is not None and len(given.keys) != columns.count(stored):
         raise InvalidValueError(f"In split {split!r}, Columns has {len(given.keys)} keys for {columns.count(stored)} rows.")
     return Chunk(split, stored, None if given.keys is None else list(map(key_bytes, given.keys)))
+
+
+def _let_explain(items: Any, error: NockError) -> None:
+    """nock's own readers meet a bad value's error at their `yield`, so that they can name its file and line."""
+    if isinstance(items, types.GeneratorType) and items.gi_frame and items.gi_frame.f_globals["__name__"].startswith("nock.datasets.files."):
+        items.throw(error)
 
 
 def _located(error: NockError, split: str, place: str) -> NockError:

@@ -62,8 +62,9 @@ class Bucket(Folder):
         with reaching(self.location, "list") as (fs, path):
             return {name[len(path) + 1 :]: found["size"] for name, found in fs.find(path, detail=True).items()}
 
-    def manifests(self) -> list[str]:
-        names = (name.rpartition("/") for name in self.sizes())
+    def manifests(self, top: str) -> list[str]:
+        listed = self.sizes() if top == "*" else [f"{top}/{name}" for name in Bucket(f"{self.location}/{top}").sizes()]
+        names = (name.rpartition("/") for name in listed)
         return sorted(parent for parent, _, name in names if name == MANIFEST and parent.count("/") in (1, 2))
 
     def write(self, name: Any, pieces: Sequence[Any]) -> None:

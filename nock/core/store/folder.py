@@ -64,11 +64,11 @@ class Folder:
                     found[os.path.relpath(path, self.location).replace(os.sep, "/")] = os.path.getsize(path)
         return found
 
-    def manifests(self) -> list[str]:
-        """The folders two or three levels down that hold a manifest."""
+    def manifests(self, top: str) -> list[str]:
+        """The folders two or three levels down that hold a manifest, and whose first level matches `top`."""
         import glob
 
-        found = (glob.glob(os.path.join(*"*" * depth, MANIFEST), root_dir=self.location) for depth in (2, 3))
+        found = (glob.glob(os.path.join(top, *"*" * depth, MANIFEST), root_dir=self.location) for depth in (1, 2))
         return sorted(os.path.dirname(name).replace(os.sep, "/") for names in found for name in names)
 
     def write(self, name: Any, pieces: Sequence[Any]) -> None:

@@ -15,9 +15,9 @@ from nock.core.store.folder import MANIFEST, Folder, open_folder
 from nock.errors import DamagedDataError, NotPreparedError, StorageError
 
 
-def prepared(root: str) -> Iterator[StoredBuilder]:
-    """Every dataset and trial under a data folder."""
-    for place in open_folder(root).manifests():
+def prepared(root: str, name: str = "*") -> Iterator[StoredBuilder]:
+    """Every dataset and trial under a data folder, or those of one name."""
+    for place in open_folder(root).manifests(name):
         if match := re.fullmatch(r"([^/]+)/(?:([^/]+)/)?(\d+\.\d+\.\d+)(?:-trial(\d+))?", place):
             yield StoredBuilder(root, match[1], match[2], match[3], int(match[4]) if match[4] else None)
 

@@ -1,0 +1,52 @@
+"""The IDX files that MNIST and its relatives come in."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+from nock import features
+from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
+from nock.core.downloads.resource import Resource
+from nock.core.generation import Columns
+from nock.core.info import DatasetInfo
+from nock.errors import DownloadError, InvalidValueError
+from nock.datasets.parsing import Examples
+
+if TYPE_CHECKING:
+    from nock.core.downloads.manager import DownloadManager
+
+
+def read(path: Path | IO[bytes], name: object, rank: int) -> np.ndarray:
+    """A gzipped array of bytes. Its header is two zeros, the type 8, the rank, and then each size, big-endian."""
+    from nock.core.downloads.compression import unpacked
+
+    with unpacked(path.open("rb") if isinstance(path, Path) else path, name) as file:
+        data = file.read()
+    if data[:4] != bytes([0, 0, 8, rank]) or len(data) < 4 + 4 * rank:
+        raise InvalidValueError(f"{name} is not an IDX file of bytes with {rank} axes.")
+    shape, values = np.frombuffer(data, ">u4", rank, 4).tolist(), np.frombuffer(data, np.uint8, offset=4 + 4 * rank)
+    if len(values) != math.prod(shape):
+        raise InvalidValueError(f"{name} has {len(values)} values, and its header says {shape}.")
+    return values.reshape(shape)
+
+
+class IdxBuilder(GeneratorBasedBuilder):
+    """Its sources are the images and labels of train, and then those of test."""
+
+    VERSION = "3.0.1"
+
+    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+        paths = dl_manager.download(self.info.sources)
+        return {"train": self._generate_examples(*paths[:2]), "test": self._generate_examples(*paths[2:])}
+
+    def _generate_examples(self, images: Path, labels: Path) -> Examples:
+        yield Columns({"image": read(images, images, 3)[..., None], "label": read(labels, labels, 1)})

@@ -1,0 +1,64 @@
+"""Parsers that several catalog datasets share."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nock import features
+from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
+from nock.core.downloads.resource import Resource
+from nock.core.generation import Columns
+from nock.core.info import DatasetInfo
+from nock.errors import DownloadError, InvalidValueError
+
+if TYPE_CHECKING:
+    from nock.core.downloads.manager import DownloadManager
+
+
+Examples = Iterator[Any]
+
+def members(archive: Path, *endings: str) -> list[bytes]:
+    """The content of the members whose names end as given, in one pass."""
+    from nock.core.downloads import archives
+
+    found = {}
+    for name, file in archives.members(archive):
+        found |= {ending: file.read() for ending in endings if f"/{name}".endswith(f"/{ending}")}
+    for ending in set(endings) - found.keys():
+        raise InvalidValueError(f"The archive {archive} has no {ending}.")
+    return [found[ending] for ending in endings]
+
+def rows(source: Path | bytes, encoding: str = "utf-8-sig", **dialect: Any) -> Iterator[list[str]]:
+    import csv
+
+    with io.TextIOWrapper(io.BytesIO(source) if isinstance(source, bytes) else source.open("rb"), encoding, newline="") as file:
+        yield from filter(None, csv.reader(file, **dialect))
+
+def records(source: Path | bytes, **dialect: Any) -> Iterator[dict[str, str]]:
+    """Rows by the names in the first."""
+    lines = rows(source, **dialect)
+    names = next(lines)
+    return (dict(zip(names, row, strict=True)) for row in lines)
+
+class PhotoArchives(GeneratorBasedBuilder):
+    """Its sources are archives of `<folder>/<class>/<picture>`. `FOLDERS` gives each folder's split."""
+
+    FOLDERS: dict[str, str]
+
+    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+        archives = map(dl_manager.iter_archive, dl_manager.download(self.info.sources))
+        return {tuple(self.info.splits): self._generate_examples(list(archives))}
+
+    def _generate_examples(self, archives: list[Any]) -> Examples:
+        for name, file in (member for archive in archives for member in archive):
+            match = re.search(r"([^/]+)/([^/]+)/[^/.][^/]*\.(?i:jpe?g|png)$", name)
+            if match and match[1] in self.FOLDERS:
+                yield self.FOLDERS[match[1]], name, {"image": file, "label": match[2]}

@@ -1,0 +1,142 @@
+"""The front door: a name or a path to a builder, and on to its datasets."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from nock import tree
+from nock.core import registry, settings
+from nock.core.builder import DatasetBuilder
+from nock.datasets import CATALOG
+from nock.errors import InvalidTypeError, InvalidValueError, unknown
+
+if TYPE_CHECKING:
+    from nock.core.builder import StoredBuilder
+
+Location = str | os.PathLike[str]
+_NAME = r"(\w[\w.-]*)(?:/(\w[\w.=+-]*))?(?::([\d*]+\.[\d*]+\.[\d*]+))?"
+
+
+def list_builders() -> list[str]:
+    """The names in the catalog, in installed packages, and defined so far."""
+    return registry.names(CATALOG)
+
+
+def builder(name: Any = None, *, data_dir: Location | None = None, try_gcs: bool = False, **options: Any) -> DatasetBuilder:
+    """The builder for `dataset/config:version`, or for your own files. Nothing is downloaded or prepared.
+
+    A known name wins over a folder of that name; `./name` means the folder.
+    """
+    match = re.fullmatch(_NAME, name) if isinstance(name, str) and "data_files" not in options else None
+    if match:
+        named = {key: value for key, value in zip(("config", "version"), match.groups()[1:], strict=True) if value}
+        for key in named.keys() & options.keys():
+            raise InvalidValueError(f"The {key} is given twice: in {name!r}, and as {key}={options[key]!r}.")
+        cls = registry.find(match[1], CATALOG)
+        # `mnist/photos` may be a folder, if it is no config.
+        if cls and not (match[2] and match[2] not in cls.builder_configs and os.path.exists(name)):
+            return _made(cls, data_dir, options | named)
+        if not cls and (stored := _stored(match[1], data_dir, options | named)):
+            return stored
+    if isinstance(name, (str, os.PathLike)) and os.fspath(name).endswith(".py"):
+        return _made(registry.from_file(os.fspath(name)), data_dir, options)
+    from nock.datasets.files.builder import Files
+
+    plain = match and "." not in name.partition(":")[0] and not os.path.exists(name.partition("/")[0])
+    try:
+        return _made(Files, data_dir, {"source": name, **options})
+    except (FileNotFoundError, InvalidTypeError):
+        if not (match and plain):
+            raise
+    raise unknown("dataset", match[1], list_builders(), advice="There is no such file or folder either. See `nock list`.")
+
+
+def _made(cls: Any, data_dir: Location | None, options: dict[str, Any]) -> DatasetBuilder:
+    try:
+        return cls(data_dir=data_dir, **options)  # type: ignore[no-any-return]
+    except TypeError as error:
+        if keyword := re.search("unexpected keyword argument '(.*?)'", str(error)):
+            raise InvalidTypeError(f"Neither nock.load nor the builder of {cls.name} knows the keyword {keyword[1]!r}.") from None
+        raise
+    except InvalidValueError:
+        # The builder has moved on, but the version that is asked for may still be stored.
+        if options.get("version") and (stored := _stored(cls.name, data_dir, options)):
+            return stored
+        raise
+
+
+def _stored(name: str, data_dir: Location | None, options: dict[str, Any]) -> StoredBuilder | None:
+    """The latest prepared version that fits."""
+    from nock.core.store.upkeep import prepared
+
+    found = [
+        each
+        for each in prepared(settings.data_dir(data_dir), name)
+        if options.get("config") in (None, each._config_name)
+        and each.version.match(options.get("version") or "*.*.*")
+        and each._max_examples == options.get("max_examples")
+    ]
+    for keyword in options.keys() - {"config", "version", "max_examples"} if found else ():
+        raise InvalidTypeError(f"{name} is opened without its builder, so nothing knows the keyword {keyword!r}.")
+    if len(configs := sorted({str(each._config_name) for each in found})) > 1:
+        raise InvalidValueError(f"Several configs of {name} are prepared. Name one: {', '.join(f'{name}/{each}' for each in configs)}.")
+    return max(found, key=lambda each: each.version, default=None)
+
+
+def load(
+    name: Any = None,
+    split: Any = None,
+    *,
+    data_dir: Location | None = None,
+    with_info: bool = False,
+    as_supervised: bool = False,
+    batch_size: int | None = None,
+    download: bool = True,
+    decoders: Any = None,
+    shuffle_files: bool = False,
+    try_gcs: bool = False,
+    builder_kwargs: Mapping[str, Any] | None = None,
+    download_and_prepare_kwargs: Mapping[str, Any] | None = None,
+    **builder_options: Any,
+) -> Any:
+    """Prepares a dataset if need be, and gives the `Dataset` of a split, or a dict of all of them.
+
+    `name` is `dataset/config:version`, or a file, folder, glob or URL. `as_supervised` makes elements
+    `(input, label)`. `batch_size=-1` gives a whole split as one batch. With `download=False` nothing is prepared.
+    `shuffle_files` and `try_gcs` are TFDS's, and have no effect.
+    """
+    if split is not None and not isinstance(split, (list, tuple, Mapping)):
+        from nock.core.splits import parse
+
+        parse(split)  # A slip here should not cost a download.
+    chosen = builder(name, **{"data_dir": data_dir, **(builder_kwargs or {}), **builder_options})
+    stored = chosen._current() if download and not download_and_prepare_kwargs else None
+    if stored is not None:
+        data = chosen._read(stored, split, batch_size, as_supervised, decoders)
+    else:
+        if download:
+            chosen.download_and_prepare(**download_and_prepare_kwargs or {})
+        data = chosen.as_dataset(split, batch_size=batch_size, as_supervised=as_supervised, decoders=decoders)
+    return (data, chosen.info) if with_info else data
+
+
+def as_numpy(data: Any) -> Any:
+    """Datasets, or a dict or list of them, with NumPy elements. nock's own already have those, unless made tensors."""
+    from nock.pipeline.dataset import Dataset
+
+    if isinstance(data, (dict, tuple)):
+        return tree.map_leaves(as_numpy, data)
+    if isinstance(data, list):
+        return list(map(as_numpy, data))
+    if isinstance(data, Dataset):
+        return data.map(_untensor) if any(node.label == "as_tensors()" for node in data._node.walk()) else data
+    if hasattr(data, "as_numpy_iterator"):
+        return Dataset.from_generator(data.as_numpy_iterator)
+    return data.numpy() if hasattr(data, "numpy") else data
+
+
+def _untensor(*element: Any) -> Any:
+    return as_numpy(element if len(element) > 1 else element[0])
