@@ -38,7 +38,9 @@ def to_array(column: Any, validity: pa.Buffer | None = None) -> pa.Array:
         if column.shapes is not None:
             return to_array({"values": Ragged._of(column.values, column.offsets), "shape": column.shapes}, validity)
         child = to_array(column.values)
-        return pa.Array.from_buffers(pa.large_list(child.type), length, [validity, _buffer(column.offsets)], children=[child])
+        return pa.Array.from_buffers(
+            pa.large_list(child.type), length, [validity, _buffer(column.offsets)], children=[child]
+        )
     array = column[:]
     if array.ndim > 1:
         child = to_array(array.reshape(length * array.shape[1], *array.shape[2:]))
@@ -122,7 +124,9 @@ def _view(array: pa.Array, index: int, dtype: Any) -> np.ndarray:
 
 
 def _bits(array: pa.Array, index: int) -> Bits:
-    return Bits(_view(array, index, np.uint8)[: math.ceil((array.offset + len(array)) / 8)], (len(array),), array.offset)
+    return Bits(
+        _view(array, index, np.uint8)[: math.ceil((array.offset + len(array)) / 8)], (len(array),), array.offset
+    )
 
 
 def _offsets(array: pa.Array, large: bool) -> tuple[np.ndarray, int, int]:

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from nock.datasets.speech_commands import SpeechCommands
     from nock.datasets.spoken_digit import SpokenDigit
 
-__all__ = ['SpeechCommands', 'SpokenDigit']
+__all__ = ["SpeechCommands", "SpokenDigit"]
 
-__getattr__, __dir__ = _exports(__name__, {'nock.datasets.speech_commands': 'SpeechCommands', 'nock.datasets.spoken_digit': 'SpokenDigit'})
+__getattr__, __dir__ = _exports(
+    __name__, {"nock.datasets.speech_commands": "SpeechCommands", "nock.datasets.spoken_digit": "SpokenDigit"}
+)

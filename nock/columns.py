@@ -257,7 +257,9 @@ def _array_gatherer(parts: list[np.ndarray]) -> Gatherer:
 
 
 def _bit_gatherer(parts: list[Any]) -> Gatherer:
-    bits = [part if isinstance(part, Bits) else Bits(np.packbits(part, bitorder="little"), part.shape) for part in parts]
+    bits = [
+        part if isinstance(part, Bits) else Bits(np.packbits(part, bitorder="little"), part.shape) for part in parts
+    ]
     packed, skips = _array_gatherer([part.packed for part in bits]), np.array([part.skip for part in bits])
     shape = bits[0].shape[1:]
     width = math.prod(shape)

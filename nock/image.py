@@ -17,6 +17,34 @@ if TYPE_CHECKING:
     from nock.datasets.rock_paper_scissors import RockPaperScissors
     from nock.datasets.tf_flowers import TFFlowers
 
-__all__ = ['Beans', 'Cifar10', 'Cifar100', 'Digits', 'EMNIST', 'FashionMNIST', 'Imagenette', 'KMNIST', 'MNIST', 'OxfordIIITPet', 'RockPaperScissors', 'TFFlowers']
+__all__ = [
+    "EMNIST",
+    "KMNIST",
+    "MNIST",
+    "Beans",
+    "Cifar10",
+    "Cifar100",
+    "Digits",
+    "FashionMNIST",
+    "Imagenette",
+    "OxfordIIITPet",
+    "RockPaperScissors",
+    "TFFlowers",
+]
 
-__getattr__, __dir__ = _exports(__name__, {'nock.datasets.beans': 'Beans', 'nock.datasets.cifar': 'Cifar10 Cifar100', 'nock.datasets.digits': 'Digits', 'nock.datasets.emnist': 'EMNIST', 'nock.datasets.fashion_mnist': 'FashionMNIST', 'nock.datasets.imagenette': 'Imagenette', 'nock.datasets.kmnist': 'KMNIST', 'nock.datasets.mnist': 'MNIST', 'nock.datasets.oxford_iiit_pet': 'OxfordIIITPet', 'nock.datasets.rock_paper_scissors': 'RockPaperScissors', 'nock.datasets.tf_flowers': 'TFFlowers'})
+__getattr__, __dir__ = _exports(
+    __name__,
+    {
+        "nock.datasets.beans": "Beans",
+        "nock.datasets.cifar": "Cifar10 Cifar100",
+        "nock.datasets.digits": "Digits",
+        "nock.datasets.emnist": "EMNIST",
+        "nock.datasets.fashion_mnist": "FashionMNIST",
+        "nock.datasets.imagenette": "Imagenette",
+        "nock.datasets.kmnist": "KMNIST",
+        "nock.datasets.mnist": "MNIST",
+        "nock.datasets.oxford_iiit_pet": "OxfordIIITPet",
+        "nock.datasets.rock_paper_scissors": "RockPaperScissors",
+        "nock.datasets.tf_flowers": "TFFlowers",
+    },
+)

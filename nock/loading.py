@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nock.core.builder import StoredBuilder
 
 Location = str | os.PathLike[str]
-_NAME = r"(\w[\w.-]*)(?:/(\w[\w.=+-]*))?(?::([\d*]+\.[\d*]+\.[\d*]+))?"
+NAME = r"(\w[\w.-]*)(?:/(\w[\w.=+-]*))?(?::([\d*]+\.[\d*]+\.[\d*]+))?"
 
 
 def list_builders() -> list[str]:
@@ -25,12 +25,14 @@ def list_builders() -> list[str]:
     return registry.names(CATALOG)
 
 
-def builder(name: Any = None, *, data_dir: Location | None = None, try_gcs: bool = False, **options: Any) -> DatasetBuilder:
+def builder(
+    name: Any = None, *, data_dir: Location | None = None, try_gcs: bool = False, **options: Any
+) -> DatasetBuilder:
     """The builder for `dataset/config:version`, or for your own files. Nothing is downloaded or prepared.
 
     A known name wins over a folder of that name; `./name` means the folder.
     """
-    match = re.fullmatch(_NAME, name) if isinstance(name, str) and "data_files" not in options else None
+    match = re.fullmatch(NAME, name) if isinstance(name, str) and "data_files" not in options else None
     if match:
         named = {key: value for key, value in zip(("config", "version"), match.groups()[1:], strict=True) if value}
         for key in named.keys() & options.keys():
@@ -51,7 +53,9 @@ def builder(name: Any = None, *, data_dir: Location | None = None, try_gcs: bool
     except (FileNotFoundError, InvalidTypeError):
         if not (match and plain):
             raise
-    raise unknown("dataset", match[1], list_builders(), advice="There is no such file or folder either. See `nock list`.")
+    raise unknown(
+        "dataset", match[1], list_builders(), advice="There is no such file or folder either. See `nock list`."
+    )
 
 
 def _made(cls: Any, data_dir: Location | None, options: dict[str, Any]) -> DatasetBuilder:
@@ -59,7 +63,9 @@ def _made(cls: Any, data_dir: Location | None, options: dict[str, Any]) -> Datas
         return cls(data_dir=data_dir, **options)  # type: ignore[no-any-return]
     except TypeError as error:
         if keyword := re.search("unexpected keyword argument '(.*?)'", str(error)):
-            raise InvalidTypeError(f"Neither nock.load nor the builder of {cls.name} knows the keyword {keyword[1]!r}.") from None
+            raise InvalidTypeError(
+                f"Neither nock.load nor the builder of {cls.name} knows the keyword {keyword[1]!r}."
+            ) from None
         raise
     except InvalidValueError:
         # The builder has moved on, but the version that is asked for may still be stored.
@@ -82,7 +88,9 @@ def _stored(name: str, data_dir: Location | None, options: dict[str, Any]) -> St
     for keyword in options.keys() - {"config", "version", "max_examples"} if found else ():
         raise InvalidTypeError(f"{name} is opened without its builder, so nothing knows the keyword {keyword!r}.")
     if len(configs := sorted({str(each._config_name) for each in found})) > 1:
-        raise InvalidValueError(f"Several configs of {name} are prepared. Name one: {', '.join(f'{name}/{each}' for each in configs)}.")
+        raise InvalidValueError(
+            f"Several configs of {name} are prepared. Name one: {', '.join(f'{name}/{each}' for each in configs)}."
+        )
     return max(found, key=lambda each: each.version, default=None)
 
 

@@ -127,7 +127,9 @@ class Ragged:
         lengths = self.lengths
         longest = int(lengths[lengths.argmax()]) if len(lengths) else 0
         if length is not None and longest > whole_number("length", length, 0) and not truncate:
-            raise InvalidValueError(f"A row has {longest} values, more than length={length}. Pass truncate=True to cut it.")
+            raise InvalidValueError(
+                f"A row has {longest} values, more than length={length}. Pass truncate=True to cut it."
+            )
         width = longest if length is None else length
         if multiple != 1:
             width += -width % whole_number("multiple", multiple, 1)

@@ -10,6 +10,14 @@ if TYPE_CHECKING:
     from nock.datasets.penguins import Penguins
     from nock.datasets.wine_quality import WineQuality
 
-__all__ = ['Iris', 'Movielens', 'Penguins', 'WineQuality']
+__all__ = ["Iris", "Movielens", "Penguins", "WineQuality"]
 
-__getattr__, __dir__ = _exports(__name__, {'nock.datasets.iris': 'Iris', 'nock.datasets.movielens': 'Movielens', 'nock.datasets.penguins': 'Penguins', 'nock.datasets.wine_quality': 'WineQuality'})
+__getattr__, __dir__ = _exports(
+    __name__,
+    {
+        "nock.datasets.iris": "Iris",
+        "nock.datasets.movielens": "Movielens",
+        "nock.datasets.penguins": "Penguins",
+        "nock.datasets.wine_quality": "WineQuality",
+    },
+)

@@ -13,6 +13,26 @@ if TYPE_CHECKING:
     from nock.datasets.tiny_shakespeare import TinyShakespeare
     from nock.datasets.yelp_polarity_reviews import YelpPolarityReviews
 
-__all__ = ['AGNewsSubset', 'Glue', 'Gsm8k', 'IMDBReviews', 'IMDBReviewsConfig', 'Squad', 'TinyShakespeare', 'YelpPolarityReviews']
+__all__ = [
+    "AGNewsSubset",
+    "Glue",
+    "Gsm8k",
+    "IMDBReviews",
+    "IMDBReviewsConfig",
+    "Squad",
+    "TinyShakespeare",
+    "YelpPolarityReviews",
+]
 
-__getattr__, __dir__ = _exports(__name__, {'nock.datasets.ag_news_subset': 'AGNewsSubset', 'nock.datasets.glue': 'Glue', 'nock.datasets.gsm8k': 'Gsm8k', 'nock.datasets.imdb_reviews': 'IMDBReviews IMDBReviewsConfig', 'nock.datasets.squad': 'Squad', 'nock.datasets.tiny_shakespeare': 'TinyShakespeare', 'nock.datasets.yelp_polarity_reviews': 'YelpPolarityReviews'})
+__getattr__, __dir__ = _exports(
+    __name__,
+    {
+        "nock.datasets.ag_news_subset": "AGNewsSubset",
+        "nock.datasets.glue": "Glue",
+        "nock.datasets.gsm8k": "Gsm8k",
+        "nock.datasets.imdb_reviews": "IMDBReviews IMDBReviewsConfig",
+        "nock.datasets.squad": "Squad",
+        "nock.datasets.tiny_shakespeare": "TinyShakespeare",
+        "nock.datasets.yelp_polarity_reviews": "YelpPolarityReviews",
+    },
+)

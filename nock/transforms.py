@@ -44,7 +44,9 @@ def random_crop(images: Any, size: Size, rng: np.random.Generator, *, padding: i
     height, width = _as_size(size)
     edges = [(whole_number("padding", padding, 0),) * 2] * 2 + [(0, 0)]
     if isinstance(images, Ragged):
-        return _each(images, (height, width), lambda image, out: np.copyto(out, random_crop(image, size, rng, padding=padding)))
+        return _each(
+            images, (height, width), lambda image, out: np.copyto(out, random_crop(image, size, rng, padding=padding))
+        )
     given = _as_images(images)
     batch = given.reshape(-1, *given.shape[-3:])
     batch = np.pad(batch, [(0, 0), *edges]) if padding else batch
@@ -77,7 +79,9 @@ def normalize(images: Any, mean: float | Sequence[float] = 0.0, std: float | Seq
     given = _as_images(images)
     top = np.iinfo(given.dtype).max if given.dtype.kind == "u" else 1
     if np.size(mean) not in (1, given.shape[-1]) or np.size(std) not in (1, given.shape[-1]) or not np.all(std):
-        raise InvalidValueError(f"mean and std need one value or {given.shape[-1]}, and std cannot be 0: {mean}, {std}.")
+        raise InvalidValueError(
+            f"mean and std need one value or {given.shape[-1]}, and std cannot be 0: {mean}, {std}."
+        )
     # Spread along a whole row, because NumPy is slow over a short last axis.
     scale, shift = (
         np.float32(np.reshape(each, ())) if np.size(each) == 1 else np.tile(np.float32(each), (given.shape[-2], 1))
@@ -98,7 +102,9 @@ def _as_size(size: Size) -> tuple[int, int]:
 def _as_images(images: Any) -> np.ndarray:
     array = np.asarray(images)
     if array.ndim not in (3, 4) or 0 in array.shape[-3:]:
-        raise InvalidValueError(f"Expected (height, width, channels), or a batch of those, not the shape {array.shape}.")
+        raise InvalidValueError(
+            f"Expected (height, width, channels), or a batch of those, not the shape {array.shape}."
+        )
     return array
 
 

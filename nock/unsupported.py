@@ -27,6 +27,8 @@ INSTEAD = {
     "nock.features.LabeledImage": "Use Image.",
     "nock.features.Translation": "Use a FeaturesDict with a Text for each language.",
     "nock.features.TranslationVariableLanguages": "Use Sequence({'language': Text(), 'translation': Text()}).",
+    "nock.testing.DatasetBuilderTestCase": "Use nock.testing.check_builder.",
+    "nock.testing.mock_data": "Use Dataset.from_arrays.",
     "nock.features.Video": "Use Sequence(Image()), or Tensor(shape=(), dtype=bytes) for the file.",
 }
 

@@ -55,7 +55,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             arrays = np.load(file, allow_pickle=False)
             index = arrays["index"].tobytes()
             if (version := json.loads(index)["format_version"]) > FORMAT_VERSION:
-                raise UnsupportedError(f"{path} has format version {version}, and this nock reads {FORMAT_VERSION}. Upgrade nock.")
+                raise UnsupportedError(
+                    f"{path} has format version {version}, and this nock reads {FORMAT_VERSION}. Upgrade nock."
+                )
             return json.loads(index, object_hook=lambda held: arrays[held[_ARRAY]] if _ARRAY in held else held)["state"]
         except UnsupportedError:
             raise

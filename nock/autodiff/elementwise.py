@@ -13,7 +13,9 @@ from nock.autodiff.engine import Gradient, operation, primitive
 from nock.autodiff.tensor import Tensor, alike, as_floats, as_tensor
 
 
-def _define(forward: Any, *gradients: Gradient, operands: Callable[..., list[Any]] = as_floats) -> Callable[..., Tensor]:
+def _define(
+    forward: Any, *gradients: Gradient, operands: Callable[..., list[Any]] = as_floats
+) -> Callable[..., Tensor]:
     apply = operation(forward, gradients)
 
     @functools.wraps(apply)

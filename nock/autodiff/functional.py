@@ -12,7 +12,9 @@ from nock.autodiff import elementwise, engine, products
 from nock.autodiff.tensor import Tensor, as_tensor
 from nock.errors import InvalidTypeError, InvalidValueError
 
-_UFUNCS = "add subtract multiply divide floor_divide remainder power maximum minimum exp log log1p sqrt sin cos tanh abs"
+_UFUNCS = (
+    "add subtract multiply divide floor_divide remainder power maximum minimum exp log log1p sqrt sin cos tanh abs"
+)
 _OPERATIONS = {getattr(np, name): getattr(elementwise, name) for name in _UFUNCS.split()}
 _OPERATIONS |= {np.matmul: products.matmul, np.negative: Tensor.__neg__, np.square: lambda x: x * x}
 
@@ -30,7 +32,11 @@ def value_and_grad(function: Callable[..., Any], argnums: int | Sequence[int] = 
 
         def variable(value: Any) -> Tensor:
             tracked = isinstance(value, Tensor) and value.requires_grad
-            made = value.reshape(value.shape) if tracked else Tensor(np.asarray(value, float if type(value) is int else None), True)
+            made = (
+                value.reshape(value.shape)
+                if tracked
+                else Tensor(np.asarray(value, float if type(value) is int else None), True)
+            )
             return variables.setdefault(id(made), made)
 
         with engine.recording(True):
@@ -41,8 +47,16 @@ def value_and_grad(function: Callable[..., Any], argnums: int | Sequence[int] = 
             raise InvalidValueError(f"grad needs a function that gives a scalar, not shape {value.shape}. Sum it.")
         record = outer and _depends_on_others(value, variables)
         seed = Tensor(np.ones_like(value.numpy()))
-        shares = {id(leaf): share for leaf, share in engine.walk_back(value, seed, stop=variables, retain=True, record=record)}
-        found = [_each(lambda leaf: shares[id(leaf)] if id(leaf) in shares else Tensor(np.zeros_like(leaf.numpy())), given[place]) for place in places]
+        shares = {
+            id(leaf): share for leaf, share in engine.walk_back(value, seed, stop=variables, retain=True, record=record)
+        }
+        found = [
+            _each(
+                lambda leaf: shares[id(leaf)] if id(leaf) in shares else Tensor(np.zeros_like(leaf.numpy())),
+                given[place],
+            )
+            for place in places
+        ]
         return value if record else value.detach(), found[0] if isinstance(argnums, int) else tuple(found)
 
     return both
@@ -62,7 +76,9 @@ def _each(change: Callable[[Any], Any], given: Any) -> Any:
     if isinstance(given, list) and not all(np.isscalar(item) or isinstance(item, list) for item in given):
         return [_each(change, item) for item in given]
     if isinstance(given, (dict, tuple)):
-        return tree.rebuild(given, [_each(change, item) for item in (given.values() if isinstance(given, dict) else given)])
+        return tree.rebuild(
+            given, [_each(change, item) for item in (given.values() if isinstance(given, dict) else given)]
+        )
     return change(given)
 
 
@@ -88,5 +104,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
     result = getattr(ufunc, method)(*[each.numpy() if isinstance(each, Tensor) else each for each in inputs], **options)
     tracked = engine.mode.recording and any(isinstance(each, Tensor) and each.requires_grad for each in inputs)
     if tracked and np.asarray(result).dtype.kind == "f":
-        raise InvalidTypeError(f"np.{ufunc.__name__} has no gradient here. Give it tensor.numpy(), or write a primitive.")
+        raise InvalidTypeError(
+            f"np.{ufunc.__name__} has no gradient here. Give it tensor.numpy(), or write a primitive."
+        )
     return result

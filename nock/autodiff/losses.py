@@ -17,7 +17,9 @@ def _spread(name: str, mask: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A mask over the leading axes of `shape`, stretched over the others."""
     keep = np.asarray(mask)
     if keep.shape != shape[: keep.ndim]:
-        raise InvalidValueError(f"{name} cannot take {shape} and a mask of {keep.shape}: a mask covers the leading axes.")
+        raise InvalidValueError(
+            f"{name} cannot take {shape} and a mask of {keep.shape}: a mask covers the leading axes."
+        )
     if keep.dtype != bool and not ((keep == 0) | (keep == 1)).all():
         raise InvalidValueError(f"A mask of {name} holds booleans, or only 0 and 1.")
     return keep.astype(bool, copy=False).reshape(keep.shape + (1,) * (len(shape) - keep.ndim))
@@ -43,7 +45,9 @@ def _class_ids(name: str, labels: np.ndarray, classes: int | None) -> np.ndarray
     ids = labels.astype(np.intp, copy=False)
     outside = (ids < 0) if classes is None else (ids < 0) | (ids >= classes)
     if outside.any():
-        raise OutOfBoundsError(f"{name} met the label {ids[outside][0]}, which is outside the {classes or 'known'} classes.")
+        raise OutOfBoundsError(
+            f"{name} met the label {ids[outside][0]}, which is outside the {classes or 'known'} classes."
+        )
     return ids
 
 
@@ -54,7 +58,13 @@ def cross_entropy(logits: Any, labels: Any, mask: Any = None) -> Tensor:
         raise InvalidValueError(f"cross_entropy cannot take logits {logits.shape} and labels {np.shape(labels)}.")
     scores = log_softmax(_kept("cross_entropy", mask, logits))
     if np.shape(labels) == logits.shape:
-        return -masked_mean((scores * _kept("cross_entropy", mask, labels if isinstance(labels, Tensor) else np.asarray(labels))).sum(-1), mask, None)
+        return -masked_mean(
+            (scores * _kept("cross_entropy", mask, labels if isinstance(labels, Tensor) else np.asarray(labels))).sum(
+                -1
+            ),
+            mask,
+            None,
+        )
     ids = _class_ids("cross_entropy", np.asarray(_kept("cross_entropy", mask, np.asarray(labels))), logits.shape[-1])
     return -masked_mean(rows(scores)[np.arange(ids.size), ids.reshape(-1)].reshape(ids.shape), mask, None)
 

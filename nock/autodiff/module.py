@@ -34,7 +34,13 @@ class Module:
                 seen.add(id(part))
                 if isinstance(part, (Module, Tensor)):
                     yield name, part
-                inner = vars(part) if isinstance(part, Module) else dict(enumerate(part)) if isinstance(part, (list, tuple)) else part
+                inner = (
+                    vars(part)
+                    if isinstance(part, Module)
+                    else dict(enumerate(part))
+                    if isinstance(part, (list, tuple))
+                    else part
+                )
                 if isinstance(inner, dict):
                     waiting += [(f"{name}.{key}".lstrip("."), child) for key, child in reversed(inner.items())]
 
@@ -75,7 +81,9 @@ class Module:
             raise InvalidValueError(f"This state is another model's: it lacks {missing} and has {extra} besides.")
         for name, tensor in tensors.items():
             if np.shape(state[name]) != tensor.shape:
-                raise InvalidValueError(f"{name} has shape {tensor.shape} here, and {np.shape(state[name])} in the state.")
+                raise InvalidValueError(
+                    f"{name} has shape {tensor.shape} here, and {np.shape(state[name])} in the state."
+                )
         for name, tensor in tensors.items():
             tensor._data = np.array(state[name], tensor.dtype)
 

@@ -16,8 +16,24 @@ from nock.autodiff.tensor import Tensor, as_floats, as_tensor
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, whole_number
 
 __all__ = [
-    "GELU", "AvgPool2d", "Conv2d", "Dropout", "Embedding", "Flatten", "LayerNorm", "Linear", "MaxPool2d", "Module", "ReLU",
-    "Sequential", "Sigmoid", "Tanh", "binary_cross_entropy", "cross_entropy", "masked_mean", "mse_loss",
+    "GELU",
+    "AvgPool2d",
+    "Conv2d",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "LayerNorm",
+    "Linear",
+    "MaxPool2d",
+    "Module",
+    "ReLU",
+    "Sequential",
+    "Sigmoid",
+    "Tanh",
+    "binary_cross_entropy",
+    "cross_entropy",
+    "masked_mean",
+    "mse_loss",
 ]
 
 
@@ -56,7 +72,9 @@ class Linear(Module):
     def forward(self, x: Any) -> Tensor:
         x, weight = as_floats(x, self.weight)
         if x.shape[-1:] != weight.shape[:1]:
-            raise InvalidValueError(f"Linear cannot take {x.shape} with weights of {weight.shape}: matmul's inner sizes must agree.")
+            raise InvalidValueError(
+                f"Linear cannot take {x.shape} with weights of {weight.shape}: matmul's inner sizes must agree."
+            )
         out = affine(rows(x), weight, self.bias)
         return out if x.ndim == 2 else out.reshape((*x.shape[:-1], weight.shape[1]))
 
@@ -65,7 +83,15 @@ class Conv2d(Module):
     """Convolution of (batch, height, width, channels). `padding` is a number, a pair, "valid" or "same"."""
 
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, padding: Any = 0, *, bias: bool = True, seed: int | None = None,
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        *,
+        bias: bool = True,
+        seed: int | None = None,
     ) -> None:
         self.weight = _weights((*windows.pair("kernel_size", kernel_size), in_channels, out_channels), seed)
         self.bias = _filled(out_channels, 0) if bias else None
@@ -97,7 +123,9 @@ class AvgPool2d(_Pool):
 class Embedding(Module):
     """A vector for each id. That of `padding_idx` is zero, and is never trained."""
 
-    def __init__(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None, *, seed: int | None = None) -> None:
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None, *, seed: int | None = None
+    ) -> None:
         shape = whole_number("num_embeddings", num_embeddings, 1), whole_number("embedding_dim", embedding_dim, 1)
         table = np.random.default_rng(randomness.draw(seed)).normal(0, 0.05, shape).astype(np.float32)
         if padding_idx is not None:
@@ -114,7 +142,9 @@ class Embedding(Module):
         if outside.any():
             raise OutOfBoundsError(f"Embedding met the id {ids[outside][0]}, and has {len(self.weight)} ids.")
         vectors = self.weight[ids]
-        return vectors if self.padding_idx is None else elementwise.masked(vectors, (ids != self.padding_idx)[..., None])
+        return (
+            vectors if self.padding_idx is None else elementwise.masked(vectors, (ids != self.padding_idx)[..., None])
+        )
 
 
 class Dropout(Module):

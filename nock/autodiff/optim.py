@@ -18,7 +18,9 @@ _CHUNK = 1 << 15  # Values that are updated together, so that a step's many pass
 
 def _listed(parameters: Iterable[Tensor]) -> list[Tensor]:
     given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
-    if not given or not all(isinstance(each, Tensor) and each._step is None and each.dtype.kind == "f" for each in given):
+    if not given or not all(
+        isinstance(each, Tensor) and each._step is None and each.dtype.kind == "f" for each in given
+    ):
         raise InvalidTypeError(f"Expected tensors to train, such as model.parameters(), not {brief(given)}.")
     return list({id(each): each for each in given}.values())
 
@@ -61,7 +63,12 @@ class _Optimiser:
     def state_dict(self) -> dict[str, Any]:
         """The settings, and a copy of what has been gathered for each weight."""
         settings = {name: getattr(self, name) for name in self._settings}
-        return {"kind": type(self).__name__, "settings": settings, "steps": list(self._steps), "moments": [each.copy() for each in self._state]}
+        return {
+            "kind": type(self).__name__,
+            "settings": settings,
+            "steps": list(self._steps),
+            "moments": [each.copy() for each in self._state],
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if state.get("kind") != type(self).__name__:
@@ -80,7 +87,9 @@ class SGD(_Optimiser):
     momentum: float
     weight_decay: float
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float = 0.01, momentum: float = 0, weight_decay: float = 0) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float = 0.01, momentum: float = 0, weight_decay: float = 0
+    ) -> None:
         super().__init__(parameters, lr=lr, momentum=momentum, weight_decay=weight_decay)
 
     def _update(self, new: np.ndarray, old: np.ndarray, gradient: np.ndarray, state: np.ndarray, step: int) -> None:
@@ -101,7 +110,12 @@ class Adam(_Optimiser):
     weight_decay: float
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 0,
+        self,
+        parameters: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
     ) -> None:
         if max(betas) >= 1:
             raise InvalidValueError(f"betas must be below 1, not {betas}.")
@@ -132,7 +146,12 @@ class AdamW(Adam):
     _decoupled = True
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: float = 1e-3, betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 0.01,
+        self,
+        parameters: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
     ) -> None:
         super().__init__(parameters, lr, betas, eps, weight_decay)
 

@@ -50,7 +50,11 @@ def _scatter(x: np.ndarray, *, where: tuple[Any, ...], shape: tuple[int, ...]) -
     if _is_rows(where):
         # `add.at` is many times faster on one axis.
         width = math.prod(shape[1:])
-        np.add.at(out.reshape(-1), (where[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width)).reshape(-1), x.reshape(-1))
+        np.add.at(
+            out.reshape(-1),
+            (where[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width)).reshape(-1),
+            x.reshape(-1),
+        )
     elif any(isinstance(part, (np.ndarray, list, tuple)) for part in where):
         np.add.at(out, where, x)
     else:
@@ -66,7 +70,9 @@ class _Slices:
     """The gradients of `concatenate`, one for each of any number of arguments."""
 
     def __getitem__(self, place: int) -> Gradient:
-        return lambda g, out, *parts, axis, ends: g[(slice(None),) * (axis % g.ndim) + (slice(ends[place], ends[place + 1]),)]
+        return lambda g, out, *parts, axis, ends: g[
+            (slice(None),) * (axis % g.ndim) + (slice(ends[place], ends[place + 1]),)
+        ]
 
 
 def _concatenate(*parts: np.ndarray, axis: int, ends: list[int]) -> Any:

@@ -16,7 +16,10 @@ _ad: Any = sys.modules["nock.autodiff"]
 
 
 def _operators(module: str, name: str) -> tuple[Callable[[Any, Any], Tensor], Callable[[Any, Any], Tensor]]:
-    return (lambda a, b: getattr(getattr(_ad, module), name)(a, b), lambda a, b: getattr(getattr(_ad, module), name)(b, a))
+    return (
+        lambda a, b: getattr(getattr(_ad, module), name)(a, b),
+        lambda a, b: getattr(getattr(_ad, module), name)(b, a),
+    )
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Tensor]:
@@ -38,7 +41,9 @@ class Tensor:
     device = "cpu"
 
     def __init__(self, data: Any, requires_grad: bool = False, *, dtype: Any = None) -> None:
-        self._data = data if type(data) is np.ndarray and dtype is None and data.dtype.kind in "biuf" else _array(data, dtype)
+        self._data = (
+            data if type(data) is np.ndarray and dtype is None and data.dtype.kind in "biuf" else _array(data, dtype)
+        )
         self._step, self._tracked, self.grad = None, False, None
         if requires_grad:
             self.requires_grad = True
@@ -222,12 +227,18 @@ def _array(data: Any, dtype: Any) -> np.ndarray:
         first = first[0]
     try:
         foreign = hasattr(data, "__dlpack__") and not hasattr(data, "__array__")
-        array = np.asarray(np.from_dlpack(data) if foreign else data, object if isinstance(first, (str, bytes)) else None)
+        array = np.asarray(
+            np.from_dlpack(data) if foreign else data, object if isinstance(first, (str, bytes)) else None
+        )
     except ValueError as error:
         raise InvalidValueError(f"A tensor's rows must share one shape: {error}") from None
     if array.dtype.kind in "OUS":
-        if not all(isinstance(item, (str, bytes)) for item in array.flat) or (array.dtype.kind != "O" and array is not data and array.ndim):
-            raise InvalidTypeError(f"A tensor holds numbers, booleans or text, of one kind and with no gaps, not {brief(data)}.")
+        if not all(isinstance(item, (str, bytes)) for item in array.flat) or (
+            array.dtype.kind != "O" and array is not data and array.ndim
+        ):
+            raise InvalidTypeError(
+                f"A tensor holds numbers, booleans or text, of one kind and with no gaps, not {brief(data)}."
+            )
         array = array.astype(object, copy=False)
     elif dtype is None and type(first) in (int, float, list, range):
         narrow = np.float32 if array.dtype.kind == "f" else np.int32 if np.abs(array).max(initial=0) < 2**31 else None
@@ -242,7 +253,9 @@ def as_tensor(value: Any) -> Tensor:
 def as_floats(*values: Any) -> list[Any]:
     """Operands as tensors of one float dtype: the widest among the float tensors, so that float32 stays float32."""
     kinds = [each.dtype for each in values if isinstance(each, Tensor) and each.dtype.kind == "f"]
-    kinds = kinds or [each.dtype for each in values if isinstance(each, (np.ndarray, np.generic)) and each.dtype.kind == "f"]
+    kinds = kinds or [
+        each.dtype for each in values if isinstance(each, (np.ndarray, np.generic)) and each.dtype.kind == "f"
+    ]
     dtype = max(kinds, key=lambda kind: kind.itemsize, default=np.dtype(np.float32))
     return [_converted(each, dtype) for each in values]
 

@@ -28,7 +28,9 @@ class Windows:
 
     def __init__(self, name: str, shape: tuple[int, ...], size: Pair, stride: Pair) -> None:
         if len(shape) != 4 or shape[1] < size[0] or shape[2] < size[1]:
-            raise InvalidValueError(f"{name} cannot take {shape} with a window of {size}: images are (batch, height, width, channels).")
+            raise InvalidValueError(
+                f"{name} cannot take {shape} with a window of {size}: images are (batch, height, width, channels)."
+            )
         self.shape, self.size, self.stride = shape, size, stride
         self.places = (shape[0], *[(shape[1 + axis] - size[axis]) // stride[axis] + 1 for axis in (0, 1)])
 
@@ -36,10 +38,16 @@ class Windows:
         """For each pixel of the window, that pixel of every window."""
         (_, rows, columns), (down, across) = self.places, self.stride
         for row, column in itertools.product(*map(range, self.size)):
-            yield images[:, row : row + rows * down : down, column : column + columns * across : across][:, :rows, :columns]
+            yield images[:, row : row + rows * down : down, column : column + columns * across : across][
+                :, :rows, :columns
+            ]
 
 
-@primitive(lambda g, out, x, edges: g[tuple(slice(before, before + size) for (before, _), size in zip(edges, x.shape, strict=True))])
+@primitive(
+    lambda g, out, x, edges: g[
+        tuple(slice(before, before + size) for (before, _), size in zip(edges, x.shape, strict=True))
+    ]
+)
 def _pad(x: np.ndarray, *, edges: Any) -> Any:
     return np.pad(x, edges)
 
@@ -47,7 +55,9 @@ def _pad(x: np.ndarray, *, edges: Any) -> Any:
 @primitive(lambda g, out, x, windows: _fold(g, windows=windows))
 def _unfold(x: np.ndarray, *, windows: Windows) -> Any:
     """A row for each window. The copy runs along whichever is longer, a window's row or an image's."""
-    view = np.lib.stride_tricks.sliding_window_view(x, windows.size, (1, 2))[:, :: windows.stride[0], :: windows.stride[1]]
+    view = np.lib.stride_tricks.sliding_window_view(x, windows.size, (1, 2))[
+        :, :: windows.stride[0], :: windows.stride[1]
+    ]
     width = windows.size[0] * windows.size[1] * x.shape[3]
     if x.shape[3] == 1:
         return view.transpose(4, 5, 3, 0, 1, 2).reshape(width, -1).T
@@ -60,14 +70,21 @@ def _fold(x: np.ndarray, *, windows: Windows) -> Any:
     (height, width), (down, across), (_, rows, columns) = windows.size, windows.stride, windows.places
     out, pieces = np.zeros(windows.shape, x.dtype), x.reshape(*windows.places, height, width, windows.shape[3])
     for row, column in itertools.product(range(height), range(columns)):
-        out[:, row : row + (rows - 1) * down + 1 : down, column * across : column * across + width] += pieces[:, :, column, row]
+        out[:, row : row + (rows - 1) * down + 1 : down, column * across : column * across + width] += pieces[
+            :, :, column, row
+        ]
     return out
 
 
 def conv2d(x: Any, weight: Any, bias: Any = None, *, stride: Any = 1, padding: Any = 0) -> Tensor:
     """`weight` is (height, width, channels in, channels out). `padding` is a number, a pair, "valid" or "same"."""
     x, weight, *rest = as_floats(x, weight, *([] if bias is None else [bias]))
-    if x.ndim != 4 or weight.ndim != 4 or x.shape[3] != weight.shape[2] or any(b.shape != weight.shape[3:] for b in rest):
+    if (
+        x.ndim != 4
+        or weight.ndim != 4
+        or x.shape[3] != weight.shape[2]
+        or any(b.shape != weight.shape[3:] for b in rest)
+    ):
         raise InvalidValueError(
             f"conv2d cannot take {' and '.join(str(each.shape) for each in (x, weight, *rest))}: images are "
             "(batch, height, width, channels), and weights (height, width, channels, filters)."

@@ -210,7 +210,9 @@ class DatasetBuilder:
         )
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
-        raise NotPreparedError(f"{self.name} cannot be prepared without its builder. Import the module that defines it.")
+        raise NotPreparedError(
+            f"{self.name} cannot be prepared without its builder. Import the module that defines it."
+        )
 
     def __repr__(self) -> str:
         config = f"/{self.builder_config.name}" if self.builder_config else ""
@@ -229,7 +231,12 @@ class GeneratorBasedBuilder(DatasetBuilder):
         cls.builder_configs = {config.name: config for config in cls.BUILDER_CONFIGS}
         if len(cls.builder_configs) < len(cls.BUILDER_CONFIGS):
             raise InvalidValueError(f"Two configs of {cls.__name__} have the same name.")
-        if register and not skip_registration and not cls.name.startswith("_") and cls._info is not DatasetBuilder._info:
+        if (
+            register
+            and not skip_registration
+            and not cls.name.startswith("_")
+            and cls._info is not DatasetBuilder._info
+        ):
             registry.register(cls)
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
@@ -263,7 +270,9 @@ class StoredBuilder(DatasetBuilder):
         self.builder_config = BuilderConfig(config) if config else None
 
     def _info(self) -> DatasetInfo:
-        raise NotPreparedError(f"{self.name} cannot be prepared without its builder. Import the module that defines it.")
+        raise NotPreparedError(
+            f"{self.name} cannot be prepared without its builder. Import the module that defines it."
+        )
 
     def _staleness(self, stored: Mapping[str, Any]) -> str | None:
         return None

@@ -53,7 +53,9 @@ def store(node: Node, path: str | os.PathLike[str] | None) -> StoredTable:
             if (stored := manifest.read(folder)) and stored.get("cache") == key:
                 return _table(folder, stored, node)
         if b'"cache"' not in (folder.read("manifest.json") or b'"cache"')[:200]:
-            raise InvalidValueError(f"{folder} holds a manifest.json that is no cache's. Give cache a folder of its own.")
+            raise InvalidValueError(
+                f"{folder} holds a manifest.json that is no cache's. Give cache a folder of its own."
+            )
         return _table(folder, _write(folder, node, key), node)
 
 

@@ -25,7 +25,7 @@ _BOOKKEEPING = ("_abc_impl", "_is_protocol", "builder_configs", "BUILDER_CONFIGS
 
 
 @functools.cache
-def _is_library(file: str | None) -> bool:
+def is_library(file: str | None) -> bool:
     homes = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)))
     return file is None or file.startswith(tuple(home + os.sep for home in homes)) or "-packages" + os.sep in file
 
@@ -54,7 +54,7 @@ class Fingerprint:
     def _is_users(self, name: str | None) -> bool:
         module = sys.modules.get(name or "")
         own = module is None or name == "__main__" or (name or "").partition(".")[0] == self._package
-        if own or not _is_library(getattr(module, "__file__", None)):
+        if own or not is_library(getattr(module, "__file__", None)):
             self.modules.add(name or "")
             return True
         return False
@@ -86,7 +86,11 @@ class Fingerprint:
         elif isinstance(value, (set, frozenset)):
             yield from sorted(map(self._of, value))
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            yield from (str(value.dtype), value.shape, hashlib.sha256(np.ascontiguousarray(value).view(np.uint8)).digest())
+            yield from (
+                str(value.dtype),
+                value.shape,
+                hashlib.sha256(np.ascontiguousarray(value).view(np.uint8)).digest(),
+            )
         elif isinstance(value, types.CodeType):
             yield from (value.co_code, value.co_names, value.co_consts)
         elif isinstance(value, types.ModuleType):
@@ -111,7 +115,9 @@ class Fingerprint:
         else:
             yield type(value)
             reduced = value.__reduce_ex__(4)
-            yield from [reduced] if isinstance(reduced, str) else (*reduced[1:3], *[list(more or ()) for more in reduced[3:5]])
+            yield from (
+                [reduced] if isinstance(reduced, str) else (*reduced[1:3], *[list(more or ()) for more in reduced[3:5]])
+            )
 
     def _function(self, function: types.FunctionType) -> Iterator[Any]:
         code = function.__code__
@@ -136,7 +142,9 @@ class Fingerprint:
         if isinstance(value, types.ModuleType) and (hasattr(value, "__path__") or self._is_users(value.__name__)):
             for attribute in attributes if self._is_users(value.__name__) or not value.__file__ else ():
                 if attribute in vars(value):
-                    self._variable(f"{attribute} of {name}", vars(value)[attribute], [a for a in attributes if a != attribute])
+                    self._variable(
+                        f"{attribute} of {name}", vars(value)[attribute], [a for a in attributes if a != attribute]
+                    )
 
     def _imports(self, steps: list[dis.Instruction], package: str | None) -> None:
         """A module that is imported inside a function may not be loaded yet, so it counts by its source."""
@@ -152,7 +160,9 @@ class Fingerprint:
         with contextlib.suppress(ImportError, ValueError, AttributeError, OSError, SyntaxError):
             name = importlib.util.resolve_name(relative, package)
             top: Any = importlib.util.find_spec(name.partition(".")[0])
-            if top.name != self._package and _is_library(top.origin if top.has_location else [*top.submodule_search_locations or [], None][0]):
+            if top.name != self._package and is_library(
+                top.origin if top.has_location else [*(top.submodule_search_locations or []), None][0]
+            ):
                 return
             spec: Any = importlib.util.find_spec(name)
             if f"the module {name}" not in self.digests and spec.origin.endswith(".py"):

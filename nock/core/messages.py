@@ -13,7 +13,9 @@ def say(message: str) -> None:
 
 def printable(text: str) -> str:
     """Text with the characters that would steer a terminal written out as escapes. Line feeds and tabs stay."""
-    return re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", lambda c: ascii(c[0])[1:-1], text)
+    return re.sub(
+        "[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", lambda c: ascii(c[0])[1:-1], text
+    )
 
 
 def redact(text: object) -> str:

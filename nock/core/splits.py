@@ -109,7 +109,9 @@ class ReadInstruction(Selection):
             raise unknown("rounding", rounding, ("closest", "pct1_dropremainder"))
         for bound in self._bounds:
             if bound is not None and (abs(bound) > 100 if unit == "%" else bound != int(bound)):
-                raise InvalidValueError(f"In {self}, a bound must be {'from -100% to 100%' if unit == '%' else 'whole'}.")
+                raise InvalidValueError(
+                    f"In {self}, a bound must be {'from -100% to 100%' if unit == '%' else 'whole'}."
+                )
         if split_name == "all" and self._bounds != (None, None):
             raise UnsupportedError("The split 'all' cannot be sliced. Slice each split, and join them with +.")
 
@@ -183,7 +185,9 @@ def parse(split: Any) -> Selection:
     if isinstance(split, Selection):
         return split
     if not isinstance(split, str):
-        raise InvalidTypeError(f"A split is a name such as 'train[:10%]', or a list or dict of them, not {brief(split)}.")
+        raise InvalidTypeError(
+            f"A split is a name such as 'train[:10%]', or a list or dict of them, not {brief(split)}."
+        )
     return _Sum([_term(term) for term in re.split(r"\s*\+\s*", split)])
 
 

@@ -52,7 +52,9 @@ def _walk(path: str, name: str, root: str, above: set[tuple[int, int]]) -> Itera
         elif path != root and (status.st_dev, status.st_ino) not in above:
             for child in os.listdir(path):
                 if not child.startswith(".") and child != "__pycache__":
-                    yield from _walk(os.path.join(path, child), f"{name}/{child}", root, above | {(status.st_dev, status.st_ino)})
+                    yield from _walk(
+                        os.path.join(path, child), f"{name}/{child}", root, above | {(status.st_dev, status.st_ino)}
+                    )
 
 
 def change(builder: DatasetBuilder, inputs: Mapping[str, Any]) -> str | None:
@@ -104,4 +106,7 @@ class Watch:
         unsure = {path for path in self._guessed.keys() - set(map(str, pinned)) if not path.startswith(covered)}
         steady = {path: self._guessed[path] for path in sorted(unsure) if stamp(path, root) == self._guessed[path]}
         code = {name: digest for name, digest in self.code.digests.items() if after.get(name) == digest}
-        return {"code": code, "files": {path: mark for path, mark in (steady | self._known).items() if messages.redact(path) == path}}
+        return {
+            "code": code,
+            "files": {path: mark for path, mark in (steady | self._known).items() if messages.redact(path) == path},
+        }

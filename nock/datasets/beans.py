@@ -2,36 +2,44 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-
 from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
 from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
 from nock.core.info import DatasetInfo
-from nock.datasets import parsing
-from nock.errors import DownloadError, InvalidValueError
-from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
-
-
 from nock.datasets.parsing import PhotoArchives
+
 
 class Beans(PhotoArchives):
     VERSION = "0.1.0"
     FOLDERS = {"train": "train", "validation": "validation", "test": "test"}
 
     def _info(self) -> DatasetInfo:
-        return DatasetInfo(builder=self, description=('Photographs of bean leaves in Ugandan fields, healthy or with one of two diseases.'), homepage='https://github.com/AI-Lab-Makerere/ibean/', citation=('Makerere AI Lab. Bean disease dataset. 2020.'), license='MIT', features={"image": features.Image(shape=(500, 500, 3)), "label": features.ClassLabel(names=['angular_leaf_spot', 'bean_rust', 'healthy'])}, supervised_keys=("image", "label"), splits={'train': 1034, 'validation': 133, 'test': 128}, sources=[Resource('https://storage.googleapis.com/ibeans/train.zip', sha256='284fe8456ce20687f4367ae7ad94a64577e7f9fde2c2c6b1c74340ab5dc82715', size=143_812_152), Resource('https://storage.googleapis.com/ibeans/validation.zip', sha256='90b7aa1c26d91d9afff07a30bbc67a5ea34f1f1397f068d8675be09d7d0c602d', size=18_504_213), Resource('https://storage.googleapis.com/ibeans/test.zip', sha256='ca67b15d960d1e2fd9d23fd8498ce86818ead90755c630a43baf19ec4af09312', size=17_708_541),],)
-
+        return DatasetInfo(
+            builder=self,
+            description="Photographs of bean leaves in Ugandan fields, healthy or with one of two diseases.",
+            homepage="https://github.com/AI-Lab-Makerere/ibean/",
+            citation="Makerere AI Lab. Bean disease dataset. 2020.",
+            license="MIT",
+            features={
+                "image": features.Image(shape=(500, 500, 3)),
+                "label": features.ClassLabel(names=["angular_leaf_spot", "bean_rust", "healthy"]),
+            },
+            supervised_keys=("image", "label"),
+            splits={"train": 1034, "validation": 133, "test": 128},
+            sources=[
+                Resource(
+                    "https://storage.googleapis.com/ibeans/train.zip",
+                    sha256="284fe8456ce20687f4367ae7ad94a64577e7f9fde2c2c6b1c74340ab5dc82715",
+                    size=143_812_152,
+                ),
+                Resource(
+                    "https://storage.googleapis.com/ibeans/validation.zip",
+                    sha256="90b7aa1c26d91d9afff07a30bbc67a5ea34f1f1397f068d8675be09d7d0c602d",
+                    size=18_504_213,
+                ),
+                Resource(
+                    "https://storage.googleapis.com/ibeans/test.zip",
+                    sha256="ca67b15d960d1e2fd9d23fd8498ce86818ead90755c630a43baf19ec4af09312",
+                    size=17_708_541,
+                ),
+            ],
+        )

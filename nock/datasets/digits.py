@@ -2,49 +2,55 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
-import re
-import warnings
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
+from nock.core.builder import GeneratorBasedBuilder
 from nock.core.downloads.resource import Resource
 from nock.core.generation import Columns
 from nock.core.info import DatasetInfo
-from nock.datasets import parsing
-from nock.errors import DownloadError, InvalidValueError
 from nock.datasets.parsing import Examples
 
 if TYPE_CHECKING:
     from nock.core.downloads.manager import DownloadManager
 
+SOURCE = Resource(
+    "https://raw.githubusercontent.com/scikit-learn/scikit-learn/1.9.1/sklearn/datasets/data/digits.csv.gz",
+    sha256="09f66e6debdee2cd2b5ae59e0d6abbb73fc2b0e0185d2e1957e9ebb51e23aa22",
+    size=57_523,
+)
 
-
-SOURCE = Resource('https://raw.githubusercontent.com/scikit-learn/scikit-learn/1.9.1/sklearn/datasets/data/digits.csv.gz', sha256='09f66e6debdee2cd2b5ae59e0d6abbb73fc2b0e0185d2e1957e9ebb51e23aa22', size=57_523)
 
 class Digits(GeneratorBasedBuilder):
     VERSION = "1.0.0"
 
     def _info(self) -> DatasetInfo:
-        return DatasetInfo(builder=self, description=('Handwritten digits, as 8x8 images with values from 0 to 16.'), homepage='https://archive.ics.uci.edu/dataset/80/optical+recognition+of+handwritten+digits', citation=('Alpaydin and Kaynak. Optical Recognition of Handwritten Digits. UCI Machine Learning Repository,'
-' 1998.'), license='CC BY 4.0',
-            features={"image": features.Image(shape=(8, 8, 1)), "label": features.ClassLabel(num_classes=10)}, supervised_keys=("image", "label"), splits={"train": 1797}, sources=[SOURCE],)
+        return DatasetInfo(
+            builder=self,
+            description="Handwritten digits, as 8x8 images with values from 0 to 16.",
+            homepage="https://archive.ics.uci.edu/dataset/80/optical+recognition+of+handwritten+digits",
+            citation=(
+                "Alpaydin and Kaynak. Optical Recognition of Handwritten Digits. UCI Machine Learning Repository, 1998."
+            ),
+            license="CC BY 4.0",
+            features={"image": features.Image(shape=(8, 8, 1)), "label": features.ClassLabel(num_classes=10)},
+            supervised_keys=("image", "label"),
+            splits={"train": 1797},
+            sources=[SOURCE],
+        )
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
         import importlib.util
 
         package = importlib.util.find_spec("sklearn")
-        installed = [Path(package.origin).parent / "datasets" / "data" / SOURCE.file] if package and package.origin else []
+        installed = (
+            [Path(package.origin).parent / "datasets" / "data" / SOURCE.file] if package and package.origin else []
+        )
         return {"train": self._generate_examples(dl_manager._download_unless(SOURCE, installed))}
 
     def _generate_examples(self, path: Path) -> Examples:
         rows = np.loadtxt(path, delimiter=",", ndmin=2)
         yield Columns({"image": rows[:, :64].reshape(-1, 8, 8, 1), "label": rows[:, 64]})
-

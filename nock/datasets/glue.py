@@ -3,12 +3,6 @@
 from __future__ import annotations
 
 import csv
-import io
-import json
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,15 +10,12 @@ import numpy as np
 from nock import features
 from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
 from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
 from nock.core.info import DatasetInfo
 from nock.datasets import parsing
-from nock.errors import DownloadError, InvalidValueError
 from nock.datasets.parsing import Examples
 
 if TYPE_CHECKING:
     from nock.core.downloads.manager import DownloadManager
-
 
 
 class Glue(GeneratorBasedBuilder):
@@ -32,17 +23,40 @@ class Glue(GeneratorBasedBuilder):
     BUILDER_CONFIGS = [BuilderConfig("sst2")]
 
     def _info(self) -> DatasetInfo:
-        return DatasetInfo(builder=self, description=('Sentences and phrases from film reviews, labelled negative or positive. The test split has no '
-'labels.'), homepage='https://nlp.stanford.edu/sentiment/index.html', citation=('Socher et al. Recursive Deep Models for Semantic Compositionality Over a Sentiment Treebank. '
-'EMNLP, 2013. Wang et al. GLUE: A Multi-Task Benchmark and Analysis Platform for Natural Language'
-' Understanding. ICLR, 2019.'), license='Not stated',
-            features={"idx": np.int32, "sentence": features.Text(), "label": features.ClassLabel(names=["negative", "positive"])}, supervised_keys=("sentence", "label"), splits={'train': 67349, 'validation': 872, 'test': 1821}, sources=[Resource('https://dl.fbaipublicfiles.com/glue/data/SST-2.zip', sha256='d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa', size=7_439_277),],)
+        return DatasetInfo(
+            builder=self,
+            description=(
+                "Sentences and phrases from film reviews, labelled negative or positive. The test split has no labels."
+            ),
+            homepage="https://nlp.stanford.edu/sentiment/index.html",
+            citation=(
+                "Socher et al. Recursive Deep Models for Semantic Compositionality Over a Sentiment Treebank. "
+                "EMNLP, 2013. Wang et al. GLUE: A Multi-Task Benchmark and Analysis Platform for Natural Language"
+                " Understanding. ICLR, 2019."
+            ),
+            license="Not stated",
+            features={
+                "idx": np.int32,
+                "sentence": features.Text(),
+                "label": features.ClassLabel(names=["negative", "positive"]),
+            },
+            supervised_keys=("sentence", "label"),
+            splits={"train": 67349, "validation": 872, "test": 1821},
+            sources=[
+                Resource(
+                    "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip",
+                    sha256="d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa",
+                    size=7_439_277,
+                ),
+            ],
+        )
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
-        files = parsing.members(dl_manager.download(self.info.sources[0]), "SST-2/train.tsv", "SST-2/dev.tsv", "SST-2/test.tsv")
+        files = parsing.members(
+            dl_manager.download(self.info.sources[0]), "SST-2/train.tsv", "SST-2/dev.tsv", "SST-2/test.tsv"
+        )
         return dict(zip(self.info.splits, map(self._generate_examples, files), strict=True))
 
     def _generate_examples(self, data: bytes) -> Examples:
         for key, row in enumerate(parsing.records(data, delimiter="\t", quoting=csv.QUOTE_NONE)):
             yield key, {"idx": key, "sentence": row["sentence"], "label": int(row.get("label", -1))}
-

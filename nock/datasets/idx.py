@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import math
-import re
-import warnings
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
+from nock.core.builder import GeneratorBasedBuilder
 from nock.core.generation import Columns
-from nock.core.info import DatasetInfo
-from nock.errors import DownloadError, InvalidValueError
 from nock.datasets.parsing import Examples
+from nock.errors import InvalidValueError
 
 if TYPE_CHECKING:
     from nock.core.downloads.manager import DownloadManager

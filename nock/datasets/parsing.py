@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 import io
-import json
 import re
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
-from nock.core.info import DatasetInfo
-from nock.errors import DownloadError, InvalidValueError
+from nock.core.builder import GeneratorBasedBuilder
+from nock.errors import InvalidValueError
 
 if TYPE_CHECKING:
     from nock.core.downloads.manager import DownloadManager
 
-
 Examples = Iterator[Any]
+
 
 def members(archive: Path, *endings: str) -> list[bytes]:
     """The content of the members whose names end as given, in one pass."""
@@ -36,17 +28,22 @@ def members(archive: Path, *endings: str) -> list[bytes]:
         raise InvalidValueError(f"The archive {archive} has no {ending}.")
     return [found[ending] for ending in endings]
 
+
 def rows(source: Path | bytes, encoding: str = "utf-8-sig", **dialect: Any) -> Iterator[list[str]]:
     import csv
 
-    with io.TextIOWrapper(io.BytesIO(source) if isinstance(source, bytes) else source.open("rb"), encoding, newline="") as file:
+    with io.TextIOWrapper(
+        io.BytesIO(source) if isinstance(source, bytes) else source.open("rb"), encoding, newline=""
+    ) as file:
         yield from filter(None, csv.reader(file, **dialect))
+
 
 def records(source: Path | bytes, **dialect: Any) -> Iterator[dict[str, str]]:
     """Rows by the names in the first."""
     lines = rows(source, **dialect)
     names = next(lines)
     return (dict(zip(names, row, strict=True)) for row in lines)
+
 
 class PhotoArchives(GeneratorBasedBuilder):
     """Its sources are archives of `<folder>/<class>/<picture>`. `FOLDERS` gives each folder's split."""

@@ -2,12 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
-import re
-import warnings
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,21 +10,52 @@ import numpy as np
 from nock import features
 from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
 from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
 from nock.core.info import DatasetInfo
 from nock.datasets import parsing
-from nock.errors import DownloadError, InvalidValueError
 from nock.datasets.parsing import Examples
 
 if TYPE_CHECKING:
     from nock.core.downloads.manager import DownloadManager
 
-
-
-SOURCES = {'processed': Resource('https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_processed.csv', sha256='d9e034c8d8905e19b5528a9c195091ceba4b14df6c095c050d89c5f106dd50ba', size=25_648), 'simple': Resource('https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_size.csv', sha256='aa728597b2228a2637e39c6f08e40a80971f4cdac7faf7bc21ff4481ee3e3ae9', size=13_519), 'raw': Resource('https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_lter.csv', sha256='5e625602cdd94c54167b0684c864a11ff9d1f2fb344fb5d252d33dea701a535f', size=50_914),}
+SOURCES = {
+    "processed": Resource(
+        "https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_processed.csv",
+        sha256="d9e034c8d8905e19b5528a9c195091ceba4b14df6c095c050d89c5f106dd50ba",
+        size=25_648,
+    ),
+    "simple": Resource(
+        "https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_size.csv",
+        sha256="aa728597b2228a2637e39c6f08e40a80971f4cdac7faf7bc21ff4481ee3e3ae9",
+        size=13_519,
+    ),
+    "raw": Resource(
+        "https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_lter.csv",
+        sha256="5e625602cdd94c54167b0684c864a11ff9d1f2fb344fb5d252d33dea701a535f",
+        size=50_914,
+    ),
+}
 MEASURES = ["culmen_length_mm", "culmen_depth_mm", "flipper_length_mm", "body_mass_g"]
-RAW_MEASURES = ["Culmen Length (mm)", "Culmen Depth (mm)", "Flipper Length (mm)", "Body Mass (g)", "Delta 15 N (o/oo)", "Delta 13 C (o/oo)"]
-RAW_TEXTS = ["studyName", "Species", "Region", "Island", "Stage", "Individual ID", "Clutch Completion", "Date Egg", "Sex", "Comments"]
+RAW_MEASURES = [
+    "Culmen Length (mm)",
+    "Culmen Depth (mm)",
+    "Flipper Length (mm)",
+    "Body Mass (g)",
+    "Delta 15 N (o/oo)",
+    "Delta 13 C (o/oo)",
+]
+RAW_TEXTS = [
+    "studyName",
+    "Species",
+    "Region",
+    "Island",
+    "Stage",
+    "Individual ID",
+    "Clutch Completion",
+    "Date Egg",
+    "Sex",
+    "Comments",
+]
+
 
 class Penguins(GeneratorBasedBuilder):
     VERSION = "1.0.0"
@@ -41,15 +66,36 @@ class Penguins(GeneratorBasedBuilder):
         columns: dict[str, Any]
         keys: Any = None
         if config == "processed":
-            columns = {"features": features.Tensor(shape=(4,), dtype=np.float32), "species": features.ClassLabel(num_classes=3)}
+            columns = {
+                "features": features.Tensor(shape=(4,), dtype=np.float32),
+                "species": features.ClassLabel(num_classes=3),
+            }
             keys = "features", "species"
         elif config == "simple":
-            columns = {"species": features.ClassLabel(names=["Adelie", "Chinstrap", "Gentoo"]), "island": features.ClassLabel(names=["Biscoe", "Dream", "Torgersen"]), "sex": features.ClassLabel(names=["FEMALE", "MALE", "NA"]), **dict.fromkeys(MEASURES, np.float32),}
+            columns = {
+                "species": features.ClassLabel(names=["Adelie", "Chinstrap", "Gentoo"]),
+                "island": features.ClassLabel(names=["Biscoe", "Dream", "Torgersen"]),
+                "sex": features.ClassLabel(names=["FEMALE", "MALE", "NA"]),
+                **dict.fromkeys(MEASURES, np.float32),
+            }
             keys = {name: name for name in columns if name != "species"}, "species"
         else:
-            columns = {"Sample Number": np.int32, **dict.fromkeys(RAW_MEASURES, np.float32), **dict.fromkeys(RAW_TEXTS, features.Text())}
-        return DatasetInfo(builder=self, description=('Measurements of three species of penguin in Antarctica. One that was not taken is NaN.'), homepage='https://allisonhorst.github.io/palmerpenguins/', citation=('Horst, Hill and Gorman. palmerpenguins: Palmer Archipelago (Antarctica) penguin data. 2020.'), license='CC0 1.0',
-            features=columns, supervised_keys=keys, splits={"train": 334 if config == "processed" else 344}, sources=[SOURCES[config]],)
+            columns = {
+                "Sample Number": np.int32,
+                **dict.fromkeys(RAW_MEASURES, np.float32),
+                **dict.fromkeys(RAW_TEXTS, features.Text()),
+            }
+        return DatasetInfo(
+            builder=self,
+            description="Measurements of three species of penguin in Antarctica. One that was not taken is NaN.",
+            homepage="https://allisonhorst.github.io/palmerpenguins/",
+            citation="Horst, Hill and Gorman. palmerpenguins: Palmer Archipelago (Antarctica) penguin data. 2020.",
+            license="CC0 1.0",
+            features=columns,
+            supervised_keys=keys,
+            splits={"train": 334 if config == "processed" else 344},
+            sources=[SOURCES[config]],
+        )
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
         return {"train": self._generate_examples(dl_manager.download(self.info.sources[0]))}
@@ -61,4 +107,3 @@ class Penguins(GeneratorBasedBuilder):
                 row["sex"] = "NA"
             packed = self.builder_config.name == "processed"
             yield key, {"features": [row[name] for name in MEASURES], "species": row["species"]} if packed else row
-

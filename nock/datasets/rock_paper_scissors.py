@@ -2,36 +2,39 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-
 from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
 from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
 from nock.core.info import DatasetInfo
-from nock.datasets import parsing
-from nock.errors import DownloadError, InvalidValueError
-from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
-
-
 from nock.datasets.parsing import PhotoArchives
+
 
 class RockPaperScissors(PhotoArchives):
     VERSION = "3.0.0"
     FOLDERS = {"rps": "train", "rps-test-set": "test"}
 
     def _info(self) -> DatasetInfo:
-        return DatasetInfo(builder=self, description=('Rendered hands playing rock, paper, scissors.'), homepage='http://laurencemoroney.com/rock-paper-scissors-dataset', citation=('Moroney. Rock, Paper, Scissors Dataset. 2019.'), license='CC BY 2.0', features={"image": features.Image(shape=(300, 300, 3)), "label": features.ClassLabel(names=['rock', 'paper', 'scissors'])}, supervised_keys=("image", "label"), splits={'train': 2520, 'test': 372}, sources=[Resource('https://storage.googleapis.com/download.tensorflow.org/data/rps.zip', sha256='c2403444395842ad04c53612bad54b574443eae17a0723117a2ff87b9d72194f', size=200_682_221), Resource('https://storage.googleapis.com/download.tensorflow.org/data/rps-test-set.zip', sha256='c27ab9fa43ce40b2e453de711365b477f4424586edf0388116674fd320f07503', size=29_516_758),],)
-
+        return DatasetInfo(
+            builder=self,
+            description="Rendered hands playing rock, paper, scissors.",
+            homepage="http://laurencemoroney.com/rock-paper-scissors-dataset",
+            citation="Moroney. Rock, Paper, Scissors Dataset. 2019.",
+            license="CC BY 2.0",
+            features={
+                "image": features.Image(shape=(300, 300, 3)),
+                "label": features.ClassLabel(names=["rock", "paper", "scissors"]),
+            },
+            supervised_keys=("image", "label"),
+            splits={"train": 2520, "test": 372},
+            sources=[
+                Resource(
+                    "https://storage.googleapis.com/download.tensorflow.org/data/rps.zip",
+                    sha256="c2403444395842ad04c53612bad54b574443eae17a0723117a2ff87b9d72194f",
+                    size=200_682_221,
+                ),
+                Resource(
+                    "https://storage.googleapis.com/download.tensorflow.org/data/rps-test-set.zip",
+                    sha256="c27ab9fa43ce40b2e453de711365b477f4424586edf0388116674fd320f07503",
+                    size=29_516_758,
+                ),
+            ],
+        )

@@ -2,37 +2,47 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
+from nock.core.builder import GeneratorBasedBuilder
 from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
 from nock.core.info import DatasetInfo
-from nock.datasets import parsing
-from nock.errors import DownloadError, InvalidValueError
 from nock.datasets.parsing import Examples
 
 if TYPE_CHECKING:
     from nock.core.downloads.manager import DownloadManager
 
 
-
 class SpokenDigit(GeneratorBasedBuilder):
     VERSION = "1.0.9"
 
     def _info(self) -> DatasetInfo:
-        return DatasetInfo(builder=self, description=('The ten digits, spoken in English by five people and recorded at 8 kHz.'), homepage='https://github.com/Jakobovski/free-spoken-digit-dataset', citation=('Jackson and contributors. Free Spoken Digit Dataset, version 1.0.9.'), license='CC BY-SA 4.0',
-            features={"audio": features.Audio(sample_rate=8000, dtype=np.int16), "label": features.ClassLabel(num_classes=10), "audio/filename": features.Text()}, supervised_keys=("audio", "label"), splits={"train": 2500}, sources=[Resource('https://github.com/Jakobovski/free-spoken-digit-dataset/archive/v1.0.9.tar.gz', sha256='8bc44cde129d505cbbb6b365c09f80c663f2aa77578afc634e6141a2f87100c0', size=11_975_353, file='free-spoken-digit-dataset-1.0.9.tar.gz'),],)
+        return DatasetInfo(
+            builder=self,
+            description="The ten digits, spoken in English by five people and recorded at 8 kHz.",
+            homepage="https://github.com/Jakobovski/free-spoken-digit-dataset",
+            citation="Jackson and contributors. Free Spoken Digit Dataset, version 1.0.9.",
+            license="CC BY-SA 4.0",
+            features={
+                "audio": features.Audio(sample_rate=8000, dtype=np.int16),
+                "label": features.ClassLabel(num_classes=10),
+                "audio/filename": features.Text(),
+            },
+            supervised_keys=("audio", "label"),
+            splits={"train": 2500},
+            sources=[
+                Resource(
+                    "https://github.com/Jakobovski/free-spoken-digit-dataset/archive/v1.0.9.tar.gz",
+                    sha256="8bc44cde129d505cbbb6b365c09f80c663f2aa77578afc634e6141a2f87100c0",
+                    size=11_975_353,
+                    file="free-spoken-digit-dataset-1.0.9.tar.gz",
+                ),
+            ],
+        )
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
         return {"train": self._generate_examples(dl_manager.iter_archive(dl_manager.download(self.info.sources[0])))}
@@ -41,4 +51,3 @@ class SpokenDigit(GeneratorBasedBuilder):
         for name, file in members:
             if match := re.search(r"/recordings/((\d)_[^/]+\.wav)$", name):
                 yield match[1], {"audio": file, "label": match[2], "audio/filename": match[1]}
-

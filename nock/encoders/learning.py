@@ -114,7 +114,11 @@ class _Round:
         corpus, ids, units = self.corpus, self.rows.values, self.units
         first, second, counts = self._pairs()
         lengths = _lengths(Blobs.join(units))
-        joined = counts * (self.costs[first] + self.costs[second] - 1) * (lengths[first] + lengths[second] <= corpus.max_length)
+        joined = (
+            counts
+            * (self.costs[first] + self.costs[second] - 1)
+            * (lengths[first] + lengths[second] <= corpus.max_length)
+        )
         whole = corpus.counts * (np.add.reduceat(self.costs[ids], self.rows.offsets[:-1]) - 1) * corpus.short
         gains = np.concatenate([joined, whole, self.uses * (self.costs - 1)])
         floor = max(1, np.partition(gains, -min(len(gains), 2 * wanted))[-min(len(gains), 2 * wanted)])
@@ -145,7 +149,9 @@ class _Round:
         if not self.chosen:
             return []
         parts = pieces.encode_many(self.vocabulary, tuple(self.chosen), None, PARTS)
-        losses = self.uses[1 : len(self.chosen) + 1] * (np.add.reduceat(self.costs[parts.values], parts.offsets[:-1]) - 1)
+        losses = self.uses[1 : len(self.chosen) + 1] * (
+            np.add.reduceat(self.costs[parts.values], parts.offsets[:-1]) - 1
+        )
         return [self.chosen[place] for place in np.argsort(-losses, kind="stable")[:wanted].tolist()]
 
 

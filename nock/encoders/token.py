@@ -73,7 +73,9 @@ class TokenTextEncoder(TextEncoder):
 
     def decode(self, ids: Any) -> str:
         known = len(self._tokens)
-        return self._separator.join([self._tokens[n - 1] if n <= known else self._oov_token for n in self._checked(ids)])
+        return self._separator.join(
+            [self._tokens[n - 1] if n <= known else self._oov_token for n in self._checked(ids)]
+        )
 
     def _files(self) -> dict[str, str]:
         metadata = {"lowercase": self._lowercase, "oov_buckets": self._buckets, "oov_token": self._oov_token}

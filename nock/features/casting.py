@@ -29,7 +29,9 @@ def cast(value: Any, dtype: np.dtype) -> np.ndarray:
             if given.dtype.kind == dtype.kind == "f":
                 changed = np.isinf(result) & np.isfinite(given)
             else:
-                changed = (result.astype(given.dtype) != given) & ~(np.isnat(given) if dtype.kind in "mM" else np.False_)
+                changed = (result.astype(given.dtype) != given) & ~(
+                    np.isnat(given) if dtype.kind in "mM" else np.False_
+                )
                 if dtype.kind in "iu":
                     changed |= (result < 0) != (given < 0)
     except FeatureError:
@@ -49,7 +51,10 @@ def _parsed(given: np.ndarray, dtype: np.dtype) -> np.ndarray:
         raise FeatureError("a value is None. Wrap the feature in Optional to allow gaps.")
     if dtype.kind in "mM":
         aware = [isinstance(item, datetime.datetime) and item.tzinfo is not None for item in items]
-        items = [item.astimezone(datetime.timezone.utc).replace(tzinfo=None) if zoned else item for item, zoned in zip(items, aware, strict=True)]
+        items = [
+            item.astimezone(datetime.timezone.utc).replace(tzinfo=None) if zoned else item
+            for item, zoned in zip(items, aware, strict=True)
+        ]
         return np.array(items, dtype.char).reshape(given.shape)
     read: Any = float if dtype.kind == "f" else int
     parsed = np.array([read(item) if isinstance(item, (str, bytes)) else item for item in items])

@@ -65,7 +65,12 @@ class ClassLabel(Feature):
         self._names, self._ids, self._count = given, {name: number for number, name in enumerate(given)}, len(given)
 
     def str2int(self, name: str) -> int:
-        if self._ids is None and str(name).isdecimal() and len(name) < 19 and (self._count is None or int(name) < self._count):
+        if (
+            self._ids is None
+            and str(name).isdecimal()
+            and len(name) < 19
+            and (self._count is None or int(name) < self._count)
+        ):
             return int(name)
         if name not in (self._ids or ()):
             raise unknown("label", name, self._names or ())

@@ -63,7 +63,9 @@ class FeaturesDict(Container, Mapping[str, Any]):
 
     def __init__(self, feature_dict: Mapping[str, Any], *, doc: str | None = None) -> None:
         if not feature_dict or not all(isinstance(name, str) and name for name in feature_dict):
-            raise InvalidValueError(f"A FeaturesDict needs at least one feature, each with a name: {brief(feature_dict)}.")
+            raise InvalidValueError(
+                f"A FeaturesDict needs at least one feature, each with a name: {brief(feature_dict)}."
+            )
         self._fields, self.doc = {name: as_feature(feature) for name, feature in feature_dict.items()}, doc
 
     def __getitem__(self, name: str) -> Any:
@@ -231,7 +233,9 @@ def _items(value: Any) -> Any:
     if isinstance(value, Mapping):
         fields = {name: _items(field) for name, field in value.items()}
         if len({len(field) for field in fields.values()}) > 1:
-            raise FeatureError(f"its fields differ in length: { {name: len(field) for name, field in fields.items()} }.")
+            raise FeatureError(
+                f"its fields differ in length: { {name: len(field) for name, field in fields.items()} }."
+            )
         return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
     if isinstance(value, (str, bytes)) or not hasattr(value, "__iter__") or getattr(value, "ndim", 1) == 0:
         raise FeatureError(f"expected a list, not {brief(value)}.")
@@ -274,7 +278,9 @@ class Optional(Wrapper):
         try:
             present = self.feature._encode_column(values.drop_null())
         except FeatureError as error:
-            raise FeatureError.of(error, row=None if error.row is None else int(np.flatnonzero(valid)[error.row])) from None
+            raise FeatureError.of(
+                error, row=None if error.row is None else int(np.flatnonzero(valid)[error.row])
+            ) from None
         if not valid.all():
             both = columns.concatenate([self.feature._column([self.feature._filler()]), present])
             present = columns.take(both, valid.cumsum() * valid)

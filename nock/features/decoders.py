@@ -65,7 +65,11 @@ class _Resized(Feature):
 
         channels, dtype = self.image.shape[2], self.image.dtype
         out = np.empty((len(stored), *self.size, channels), dtype)
-        images = stored if self.image._is_raw else (pictures.decode(data, channels, dtype, self.size) for data in stored.views())
+        images = (
+            stored
+            if self.image._is_raw
+            else (pictures.decode(data, channels, dtype, self.size) for data in stored.views())
+        )
         for pixels, target in zip(images, out, strict=True):
             transforms._resize_into(pixels, target, self.crop)
         return out
@@ -85,4 +89,6 @@ def apply(feature: Feature, decoders: Any, name: str = "") -> Feature:
         return decoders._reader(feature)
     if isinstance(decoders, SkipDecoding) and not isinstance(feature, Container):
         return feature
-    raise InvalidTypeError(f"decoders maps an image's name to nock.decode.SkipDecoding() or Resize(...). {name or 'It'} has {decoders!r}.")
+    raise InvalidTypeError(
+        f"decoders maps an image's name to nock.decode.SkipDecoding() or Resize(...). {name or 'It'} has {decoders!r}."
+    )

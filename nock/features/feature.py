@@ -30,7 +30,9 @@ class FeatureError(InvalidValueError):
     @staticmethod
     def of(error: NockError, name: str | None = None, row: int | None = None) -> FeatureError:
         inner = error if isinstance(error, FeatureError) else FeatureError(str(error))
-        return FeatureError(inner.problem, (name, *inner.path) if name else inner.path, inner.row if row is None else row)
+        return FeatureError(
+            inner.problem, (name, *inner.path) if name else inner.path, inner.row if row is None else row
+        )
 
 
 class Feature:
@@ -39,7 +41,9 @@ class Feature:
 
     def __init_subclass__(cls) -> None:
         if "decode_example" in vars(cls):
-            raise UnsupportedError("Stored data opens without its builder's code, so a feature cannot define decode_example. Use map.")
+            raise UnsupportedError(
+                "Stored data opens without its builder's code, so a feature cannot define decode_example. Use map."
+            )
 
     @property
     def _spec(self) -> Any:
@@ -123,7 +127,9 @@ def as_dtype(dtype: Any) -> Any:
         return bytes if found.kind == "S" else str
     timed = found.kind in "mM" and np.datetime_data(found)[0] in ("s", "ms", "us", "ns")
     if not (timed or found == "M8[D]" or (found.kind in "biuf" and found.itemsize <= 8)):
-        raise InvalidTypeError(f"A dtype is a number type, bool, str, bytes or a datetime64 with a unit, not {brief(dtype)}.")
+        raise InvalidTypeError(
+            f"A dtype is a number type, bool, str, bytes or a datetime64 with a unit, not {brief(dtype)}."
+        )
     return found.newbyteorder("=")
 
 
@@ -139,6 +145,7 @@ def as_shape(shape: Any) -> Shape:
 
 def check_shape(found: tuple[int, ...], declared: Shape) -> None:
     if found != declared and (
-        len(found) != len(declared) or any(size not in (None, actual) for size, actual in zip(declared, found, strict=True))
+        len(found) != len(declared)
+        or any(size not in (None, actual) for size, actual in zip(declared, found, strict=True))
     ):
         raise FeatureError(f"the shape is {found}, but {declared} was declared.")

@@ -36,7 +36,9 @@ class Image(Feature):
         self._shape: Any = as_shape((None, None, 3) if shape is None else shape)
         self._dtype, self.doc = as_dtype(np.uint8 if dtype is None else dtype), doc
         if len(self._shape) != 3 or self._shape[2] not in (1, 2, 3, 4):
-            raise InvalidValueError(f"An image's shape is (height, width, channels), with 1 to 4 channels, not {shape}.")
+            raise InvalidValueError(
+                f"An image's shape is (height, width, channels), with 1 to 4 channels, not {shape}."
+            )
         if self._dtype not in (np.uint8, np.uint16):
             raise UnsupportedError(f"An Image holds uint8 or uint16, not {dtype_name(self._dtype)}. Use a Tensor.")
         self._is_raw = None not in self._shape and math.prod(self._shape[:2]) <= MAX_RAW_PIXELS

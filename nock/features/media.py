@@ -19,5 +19,7 @@ def file_bytes(value: Any) -> tuple[bytes, str] | None:
             with open(value, "rb") as file:
                 return file.read(), os.fspath(value)
     except OSError as error:
-        raise FeatureError(f"cannot read {getattr(value, 'name', value) if hasattr(value, 'read') else value}: {error.strerror or error}.") from None
+        raise FeatureError(
+            f"cannot read {getattr(value, 'name', value) if hasattr(value, 'read') else value}: {error.strerror or error}."
+        ) from None
     return None

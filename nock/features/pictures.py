@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import io
 import math
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import simplejpeg
@@ -38,6 +38,16 @@ def decode(data: Any, channels: int, dtype: np.dtype, at_least: tuple[int, int] 
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         raise FeatureError(str(error).rstrip(".")) from None
     return pixels if image.format == "TIFF" else _upright(pixels, turn)  # Pillow turns a TIFF as it loads it.
+
+
+def size_of(file: IO[bytes]) -> tuple[int, int]:
+    """The upright height and width, from the header alone."""
+    try:
+        image = Image.open(file, formats=FORMATS)
+        turned = "exif" in image.info and image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        raise FeatureError(str(error)) from None
+    return image.size if turned else (image.height, image.width)
 
 
 def _jpeg(data: Any, image: Image.Image, channels: int, at_least: tuple[int, int] | None) -> np.ndarray:

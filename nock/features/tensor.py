@@ -11,7 +11,16 @@ from nock import columns
 from nock.columns import Bits, Blobs, Strings
 from nock.errors import NockError, brief
 from nock.features.casting import cast
-from nock.features.feature import Feature, FeatureError, as_dtype, as_shape, check_shape, dtype_name, from_arrow, is_arrow
+from nock.features.feature import (
+    Feature,
+    FeatureError,
+    as_dtype,
+    as_shape,
+    check_shape,
+    dtype_name,
+    from_arrow,
+    is_arrow,
+)
 from nock.ragged import Ragged, offsets_of
 from nock.spec import Spec
 
@@ -64,8 +73,13 @@ class Tensor(Feature):
         blobs = Strings if self._dtype is str else Blobs
         if self._is_flat:
             flat = np.concatenate([self._filler().reshape(-1)[:0], *[row.reshape(-1) for row in encoded]])
-            rows = Ragged._of(blobs.join(flat.tolist()) if self._is_text else flat, offsets_of([row.size for row in encoded]))
-            return {"values": rows, "shape": np.array([row.shape for row in encoded], np.int64).reshape(-1, len(self._shape))}
+            rows = Ragged._of(
+                blobs.join(flat.tolist()) if self._is_text else flat, offsets_of([row.size for row in encoded])
+            )
+            return {
+                "values": rows,
+                "shape": np.array([row.shape for row in encoded], np.int64).reshape(-1, len(self._shape)),
+            }
         if self._is_text:
             return blobs.join(encoded)
         if None in self._shape:

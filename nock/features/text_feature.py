@@ -37,7 +37,9 @@ class Text(Feature):
         self._described: dict[str, Any] | None = None
         if self._encoder is not None:
             if not hasattr(self._encoder, "_encode_batch"):
-                raise InvalidTypeError(f"{self._encoder!r} is not a TextEncoder. Apply other tokenisers with Dataset.map.")
+                raise InvalidTypeError(
+                    f"{self._encoder!r} is not a TextEncoder. Apply other tokenisers with Dataset.map."
+                )
             self._described = {"class": type(self._encoder).__name__, "vocab_size": self._encoder.vocab_size}
         elif encoder_config and self._learner:
             self._described = {"class": self._learner.__name__, "vocab_size": encoder_config.vocab_size}
@@ -53,7 +55,9 @@ class Text(Feature):
     def encoder(self) -> TextEncoder | None:
         if self._encoder is None and self._described:
             if self._fetch is None:
-                cause = "is learnt when the dataset is prepared" if self._learner else "is defined by its builder's code"
+                cause = (
+                    "is learnt when the dataset is prepared" if self._learner else "is defined by its builder's code"
+                )
                 raise NotPreparedError(f"This feature's {self._described['class']} {cause}.")
             self._encoder, self._fetch = self._fetch(), None
             self._described["vocab_size"] = self._encoder.vocab_size
@@ -111,7 +115,11 @@ class Text(Feature):
         return self._needed_encoder()._files() if own else None
 
     def __repr__(self) -> str:
-        return "Text(encoder=<{class} vocab_size={vocab_size}>)".format_map(self._described) if self._described else "Text()"
+        return (
+            "Text(encoder=<{class} vocab_size={vocab_size}>)".format_map(self._described)
+            if self._described
+            else "Text()"
+        )
 
 
 @functools.cache

@@ -45,7 +45,9 @@ class Interleave(Node):
             feeds = {}
             for index in set(which.tolist()):
                 chosen = which == index
-                feeds[index] = itertools.chain.from_iterable(run.read(self.parents[index], [request[chosen].to(rows[chosen])]))
+                feeds[index] = itertools.chain.from_iterable(
+                    run.read(self.parents[index], [request[chosen].to(rows[chosen])])
+                )
             for index in which.tolist():
                 yield [next(feeds[index])]
             for feed in feeds.values():
@@ -60,7 +62,9 @@ def _merge(path: tree.Path, specs: list[Spec | None]) -> Spec | None:
         return None
     if len({(len(spec.shape), str(spec.dtype)) for spec in known}) > 1:
         raise InvalidValueError(f"These datasets differ in {tree.name(path)}: {' and '.join(map(repr, known))}.")
-    shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*[spec.shape for spec in known], strict=True))
+    shape = tuple(
+        sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*[spec.shape for spec in known], strict=True)
+    )
     return Spec(shape, known[0].dtype, any(spec.optional for spec in known))
 
 
@@ -92,13 +96,21 @@ class Mix(Interleave):
     """
 
     def __init__(self, parents: Sequence[Node], weights: Sequence[float]) -> None:
-        if len(weights) != len(parents) or not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
-            raise InvalidValueError(f"mix needs a weight for each of its {len(parents)} datasets, none negative, not {weights}.")
+        if (
+            len(weights) != len(parents)
+            or not all(math.isfinite(weight) and weight >= 0 for weight in weights)
+            or not any(weights)
+        ):
+            raise InvalidValueError(
+                f"mix needs a weight for each of its {len(parents)} datasets, none negative, not {weights}."
+            )
         used = [(parent, weight / sum(weights)) for parent, weight in zip(parents, weights, strict=True) if weight]
         super().__init__(*[parent for parent, _ in used])
         self.label = f"mix(weights=[{', '.join(f'{weight:.6g}' for _, weight in used)}])"
         whole = all(weight == int(weight) for weight in weights) and sum(weights) <= _SHARES
-        self.shares = [int(weight) for weight in weights if weight] if whole else [max(1, round(w * 10**6)) for _, w in used]
+        self.shares = (
+            [int(weight) for weight in weights if weight] if whole else [max(1, round(w * 10**6)) for _, w in used]
+        )
         self.length = self._length() if all(parent.length is not None for parent in self.parents) else None
 
     def _length(self) -> int:
@@ -142,7 +154,9 @@ class Zip(Node):
         self.label = f"zip({len(parents)} datasets)"
         lengths = [parent.length for parent in parents if parent.length is not None]
         if len(set(lengths) - {ENDLESS}) > 1:
-            raise InvalidValueError(f"zip would drop elements: the lengths are {lengths}. Cut the longer with .take(n).")
+            raise InvalidValueError(
+                f"zip would drop elements: the lengths are {lengths}. Cut the longer with .take(n)."
+            )
         self.length = min(lengths) if len(lengths) == len(parents) else None
 
     @property

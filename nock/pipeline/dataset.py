@@ -36,7 +36,9 @@ class Dataset:
 
     def __init__(self, node: Node) -> None:
         if not isinstance(node, Node):
-            raise InvalidTypeError("Make a Dataset with nock.load, or with Dataset.from_arrays, from_arrow or from_generator.")
+            raise InvalidTypeError(
+                "Make a Dataset with nock.load, or with Dataset.from_arrays, from_arrow or from_generator."
+            )
         self._node = node
 
     # Sources
@@ -106,7 +108,12 @@ class Dataset:
     # Order
 
     def shuffle(
-        self, buffer_size: int | None = None, *, seed: int | None = None, reshuffle_each_iteration: bool = True, shard_window: int | None = None,
+        self,
+        buffer_size: int | None = None,
+        *,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool = True,
+        shard_window: int | None = None,
     ) -> Dataset:
         """A full shuffle, new for each pass. `buffer_size` matters only where rows cannot be indexed.
 
@@ -189,7 +196,9 @@ class Dataset:
 
     # Elements
 
-    def map(self, function: Function, *, vectorized: bool = False, num_workers: int = 0, processes: bool = False) -> Dataset:
+    def map(
+        self, function: Function, *, vectorized: bool = False, num_workers: int = 0, processes: bool = False
+    ) -> Dataset:
         """`function` of each element, in order, on `num_workers` threads or `processes`.
 
         With `vectorized`, it takes and returns the columns of many rows at once, and must treat each row alone.
@@ -198,7 +207,9 @@ class Dataset:
 
         return Dataset(Map(self._node, function, vectorized=vectorized, num_workers=num_workers, processes=processes))
 
-    def random_map(self, function: Function, *, seed: int = 0, num_workers: int = 0, processes: bool = False) -> Dataset:
+    def random_map(
+        self, function: Function, *, seed: int = 0, num_workers: int = 0, processes: bool = False
+    ) -> Dataset:
         """`function(element, rng)`, with a NumPy generator keyed by the seed, the epoch and the row."""
         from nock.pipeline.mapping import Map
 
@@ -295,7 +306,9 @@ class Dataset:
 
         return Dataset(Pack(self._node, length, column, split, separator, pad_value))
 
-    def distributed_batch(self, global_size: int, world_size: int, rank: int, *, drop_remainder: bool = False) -> Dataset:
+    def distributed_batch(
+        self, global_size: int, world_size: int, rank: int, *, drop_remainder: bool = False
+    ) -> Dataset:
         """This rank's share of each global batch, with a `valid` mask that is false for padding.
 
         Every rank takes the same number of steps, and the ranks together see each example once.
@@ -431,11 +444,17 @@ def _rows(index: Any, length: int) -> tuple[np.ndarray, bool]:
             raise InvalidValueError("This dataset repeats forever, so a slice of it needs an end.")
         return np.arange(chosen.start, chosen.stop, chosen.step, dtype=np.int64), False
     if isinstance(index, str):
-        raise InvalidTypeError(f"A dataset is indexed by row. For a whole column, write ds.select({index!r})[:][{index!r}].")
+        raise InvalidTypeError(
+            f"A dataset is indexed by row. For a whole column, write ds.select({index!r})[:][{index!r}]."
+        )
     rows = np.asarray(index)
     if rows.dtype == bool and rows.shape == (length,):
         return np.flatnonzero(rows), False
-    if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu" and not isinstance(index, int)) or rows.dtype == bool:
+    if (
+        rows.ndim > 1
+        or (rows.size and rows.dtype.kind not in "iu" and not isinstance(index, int))
+        or rows.dtype == bool
+    ):
         raise InvalidTypeError(f"An index is an integer, a slice, a list of integers or a mask, not {brief(index)}.")
     outside = (rows >= length) | (rows < (0 if length == ENDLESS else -length))
     if np.any(outside):

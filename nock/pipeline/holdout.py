@@ -34,7 +34,11 @@ def split(node: Node, test_size: float, seed: int, strata: Any, groups: Any) -> 
         raise InvalidValueError(f"A test size of {test_size} leaves one part of {total} examples empty.")
     classes = np.zeros(total, np.int64) if strata is None else _numbered(strata, "stratify")
     quotas = _quotas(np.bincount(classes), wanted)
-    chosen = _by_row(classes, quotas, seed) if groups is None else _by_group(_numbered(groups, "group"), classes, quotas, seed)
+    chosen = (
+        _by_row(classes, quotas, seed)
+        if groups is None
+        else _by_group(_numbered(groups, "group"), classes, quotas, seed)
+    )
     digest = zlib.crc32(np.packbits(chosen).tobytes())
     return (
         Subset(node, f"train_test_split(train, rows {digest:08x})", np.flatnonzero(~chosen)),

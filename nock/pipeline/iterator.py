@@ -82,7 +82,9 @@ class DatasetIterator:
     def _pipeline(self) -> list[str]:
         for node in self._node.walk():
             if isinstance(node, Feed):
-                raise InvalidTypeError(f"{node} cannot seek, so it has no state. Store its elements with .cache() first.")
+                raise InvalidTypeError(
+                    f"{node} cannot seek, so it has no state. Store its elements with .cache() first."
+                )
         return [node.label for node in self._node.walk() if node.label]
 
     def state_dict(self) -> dict[str, Any]:
@@ -111,7 +113,9 @@ class DatasetIterator:
         if len(state["random"]) != len(self._draws):
             raise InvalidValueError("This state is from a pipeline that shares its random operations differently.")
         self.close()
-        self._draws = {chance: (seed, passes) for chance, (seed, passes) in zip(self._draws, state["random"], strict=True)}
+        self._draws = {
+            chance: (seed, passes) for chance, (seed, passes) in zip(self._draws, state["random"], strict=True)
+        }
         for chance, (seed, passes) in self._draws.items():
             chance.seed, chance.passes = seed, passes
         self._cursor, self._finished = state["position"], False

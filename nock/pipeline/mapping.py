@@ -106,7 +106,9 @@ class WholeBlock:
             result = tree.map_leaves(_returned_column, dict(result) if hasattr(result, "keys") else result)
             for path, column in tree.leaves(result):
                 if len(column) != size:
-                    raise InvalidValueError(f"A vectorized map was given {size} rows, but {tree.name(path)} has {len(column)}.")
+                    raise InvalidValueError(
+                        f"A vectorized map was given {size} rows, but {tree.name(path)} has {len(column)}."
+                    )
             outcome.results.append(Rows(result, size))
         except Exception as error:
             outcome.error = error
@@ -115,7 +117,11 @@ class WholeBlock:
 
 def _returned_column(value: Any) -> Any:
     """Lists of lists, as tokenisers give, are ragged even when they happen to be of one length."""
-    return Ragged.from_rows(value) if isinstance(value, list) and value and isinstance(value[0], list) else as_column(value)
+    return (
+        Ragged.from_rows(value)
+        if isinstance(value, list) and value and isinstance(value[0], list)
+        else as_column(value)
+    )
 
 
 class Map(Node):
@@ -173,7 +179,12 @@ class Map(Node):
         done, inner = cursor or (0, None)
         numbered = enumerate(run.scan(self.parent, inner, epoch), done)
         items: Iterator[Item] = (
-            (element, (place, epoch), self.chance and next(self._keys(Request(np.array([place]), epoch), run)), (place + 1, after))
+            (
+                element,
+                (place, epoch),
+                self.chance and next(self._keys(Request(np.array([place]), epoch), run)),
+                (place + 1, after),
+            )
             for place, (element, after) in numbered
         )
         if not self.vectorized:
@@ -201,7 +212,9 @@ class Map(Node):
         for outcome, group in self._outcomes(task, work, run):
             if self._spec is None and outcome.results:
                 known = self.parent.spec
-                self._spec = tree.map_leaves(lambda path: None if path is None else tree.at(known, path), outcome.origins)
+                self._spec = tree.map_leaves(
+                    lambda path: None if path is None else tree.at(known, path), outcome.origins
+                )
             yield from zip(outcome.results, [item[3] for item in group], strict=False)
             if outcome.error is not None:
                 raise blame(outcome.error, self, group[len(outcome.results)][1], run)

@@ -34,10 +34,14 @@ class Pad(Apply):
         self.columns = [columns] if isinstance(columns, (str, int)) else columns
         if truncate and length is None:
             raise InvalidValueError("truncate=True needs a length to cut at.")
-        self._plain = not (lengths or mask or columns or length is not None or multiple > 1 or isinstance(pad_value, dict))
+        self._plain = not (
+            lengths or mask or columns or length is not None or multiple > 1 or isinstance(pad_value, dict)
+        )
         given = {"pad_value": pad_value, "length": length, "truncate": truncate, "lengths": lengths, "mask": mask}
         given |= {"multiple": multiple > 1 and multiple, "columns": columns}
-        shown = ", ".join(f"{name}={value!r}" for name, value in given.items() if value is not None and value is not False)
+        shown = ", ".join(
+            f"{name}={value!r}" for name, value in given.items() if value is not None and value is not False
+        )
         super().__init__(parent, f"pad({shown})", self._pad)
 
     def _is_sequence(self, path: tree.Path, spec: Spec | None, leaf: Any) -> bool:

@@ -63,7 +63,9 @@ class Processes:
         try:
             self.task = cloudpickle.dumps(task)
         except Exception as error:
-            raise InvalidTypeError(f"The function of {label} cannot be sent to a process: {error}. Use threads.") from error
+            raise InvalidTypeError(
+                f"The function of {label} cannot be sent to a process: {error}. Use threads."
+            ) from error
         self.label, self.stopped, self.lock = label, False, threading.Lock()
         self.workers: dict[int, tuple[subprocess.Popen[bytes], Channel]] = {}
 
@@ -89,7 +91,11 @@ class Processes:
             outcome, remote = channel.receive()
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             status = self.workers[threading.get_ident()][0].wait()
-            cause = f"was killed by signal {-status}, perhaps for lack of memory" if status < 0 else f"exited with status {status}"
+            cause = (
+                f"was killed by signal {-status}, perhaps for lack of memory"
+                if status < 0
+                else f"exited with status {status}"
+            )
             raise WorkerError(f"A worker process of {self.label} {cause}.") from None
         if outcome.error is not None:
             outcome.error.__cause__ = WorkerError(f"The traceback in the worker process:\n{remote}")

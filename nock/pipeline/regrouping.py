@@ -86,7 +86,12 @@ class Bucket(Node):
     batched = True
 
     def __init__(
-        self, parent: Node, boundaries: Sequence[int], batch_size: int | Sequence[int], column: Any, drop_remainder: bool
+        self,
+        parent: Node,
+        boundaries: Sequence[int],
+        batch_size: int | Sequence[int],
+        column: Any,
+        drop_remainder: bool,
     ) -> None:
         super().__init__(parent)
         self.boundaries = [whole_number("A boundary", boundary, 1) for boundary in boundaries]
@@ -99,7 +104,9 @@ class Bucket(Node):
         self.function: Callable[..., Any] | None = column if callable(column) else None
         self.sequence, self.drop_remainder, self.length = Sequences("bucket_by_length", column), drop_remainder, None
         shown = getattr(column, "__name__", repr(column))
-        self.label = f"bucket_by_length({self.boundaries}, {batch_size}, column={shown}, drop_remainder={drop_remainder})"
+        self.label = (
+            f"bucket_by_length({self.boundaries}, {batch_size}, column={shown}, drop_remainder={drop_remainder})"
+        )
 
     @property
     def spec(self) -> Any:
@@ -127,7 +134,9 @@ class Bucket(Node):
 class Pack(Node):
     batched = False
 
-    def __init__(self, parent: Node, length: int, column: Any, split: bool, separator: int | None, pad_value: int) -> None:
+    def __init__(
+        self, parent: Node, length: int, column: Any, split: bool, separator: int | None, pad_value: int
+    ) -> None:
         super().__init__(parent)
         self.width, self.sequence = whole_number("length", length, 1), Sequences("pack", column)
         self.split, self.separator, self.pad_value, self.length = split, separator, pad_value, None
@@ -147,11 +156,16 @@ class Pack(Node):
         if tokens is not given and (tokens != given).any():
             raise InvalidValueError("pack needs token ids that fit int32.")
         if len(tokens) > self.width and not self.split:
-            raise InvalidValueError(f"A sequence of {len(tokens)} tokens does not fit {self.width}. Cut it, or allow split=True.")
+            raise InvalidValueError(
+                f"A sequence of {len(tokens)} tokens does not fit {self.width}. Cut it, or allow split=True."
+            )
         return tokens
 
     def _row(self, pieces: list[np.ndarray]) -> dict[str, np.ndarray]:
-        tokens, (segments, positions) = np.full(self.width, self.pad_value, np.int32), np.zeros((2, self.width), np.int32)
+        tokens, (segments, positions) = (
+            np.full(self.width, self.pad_value, np.int32),
+            np.zeros((2, self.width), np.int32),
+        )
         start = 0
         for number, piece in enumerate(pieces, 1):
             span = slice(start, start + len(piece))

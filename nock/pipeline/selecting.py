@@ -60,4 +60,6 @@ def _pair(keys: Any, batch: Any) -> tuple[Any, Any]:
     if isinstance(batch, dict) and "label" in batch and len(batch) > 1:
         rest = {name: column for name, column in batch.items() if name != "label"}
         return (rest if len(rest) > 1 else rest.popitem()[1]), batch["label"]
-    raise InvalidTypeError(f"iter_batched needs pairs, supervised keys or a 'label' column, and has {tree.outline(batch)}.")
+    raise InvalidTypeError(
+        f"iter_batched needs pairs, supervised keys or a 'label' column, and has {tree.outline(batch)}."
+    )

@@ -89,7 +89,9 @@ class ArrayTable(Table):
             for _, leaf in tree.leaves(self.gather(np.arange(start, min(start + size, length), step))):
                 while isinstance(leaf, Ragged):
                     checksum, leaf = zlib.crc32(leaf.offsets.tobytes(), checksum), leaf.values
-                checksum = zlib.crc32(ascii(leaf.tolist()).encode() if leaf.dtype.hasobject else leaf.tobytes(), checksum)
+                checksum = zlib.crc32(
+                    ascii(leaf.tolist()).encode() if leaf.dtype.hasobject else leaf.tobytes(), checksum
+                )
         return f"{checksum:08x}"
 
     def gather(self, rows: np.ndarray) -> Any:
@@ -223,6 +225,8 @@ class Restartable:
         if callable(self.source):
             return self.source()
         if self.used and isinstance(self.source, Iterator):
-            raise InvalidValueError("This generator has been read already. Give from_generator the function that makes it.")
+            raise InvalidValueError(
+                "This generator has been read already. Give from_generator the function that makes it."
+            )
         self.used = True
         return self.source

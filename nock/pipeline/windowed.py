@@ -27,7 +27,9 @@ class WindowShuffle(Shuffle):
         while source.rowwise:
             source = source.parent
         if not isinstance(source, Source):
-            raise InvalidValueError(f"shard_window must come before {source}. To take part of the data, slice the split.")
+            raise InvalidValueError(
+                f"shard_window must come before {source}. To take part of the data, slice the split."
+            )
         self.table, self.window = source.table, window
         self._lengths = np.diff(self.table.starts).tobytes()
 

@@ -46,7 +46,9 @@ def kind_of(path: Path) -> str | None:
 def members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
     for name, content in _members(path):
         if isinstance(content, str):
-            warnings.warn(f"{name} in {path} is a link, and is left out. Extract the archive to follow it.", stacklevel=2)
+            warnings.warn(
+                f"{name} in {path} is a link, and is left out. Extract the archive to follow it.", stacklevel=2
+            )
         else:
             yield name, content
 
@@ -199,7 +201,14 @@ def _unpack(path: Path, kind: str, folder: Path) -> None:
             else:
                 with open(folder / name, "wb") as file:
                     shutil.copyfileobj(content, file)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        zlib.error,
+        FileExistsError,
+        NotADirectoryError,
+        IsADirectoryError,
+    ) as error:
         raise InvalidValueError(f"Cannot read the archive {path}: {error}.") from error
     left = compression.most_unpacked(path.stat().st_size)
     for name, linked in links:

@@ -12,7 +12,12 @@ from nock.errors import InvalidValueError
 
 MOST_RATIO = 250
 FREE_BYTES = 256 << 20
-_CODECS = {rb"\x1f\x8b\x08": "isal.igzip", rb"BZh\d(1AY&SY|\x17rE8P)": "bz2", rb"\xfd7zXZ\0": "lzma", rb"\(\xb5/\xfd": "zstd"}
+_CODECS = {
+    rb"\x1f\x8b\x08": "isal.igzip",
+    rb"BZh\d(1AY&SY|\x17rE8P)": "bz2",
+    rb"\xfd7zXZ\0": "lzma",
+    rb"\(\xb5/\xfd": "zstd",
+}
 
 
 def most_unpacked(size: int) -> int:
@@ -39,7 +44,7 @@ def unpacked(file: IO[bytes], name: object) -> IO[bytes]:
 
 
 def open_unpacked(path: str | os.PathLike[str]) -> IO[bytes]:
-    return unpacked(open(path, "rb"), path)  # noqa: SIM115
+    return unpacked(open(path, "rb"), path)
 
 
 class _Unpacking(io.RawIOBase):

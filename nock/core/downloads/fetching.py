@@ -35,13 +35,18 @@ class Fetcher:
     manual_dir: Path
     trusted: frozenset[str]
     again: bool = False
+    fakes: Path | None = None  # In a test, the only place where files are sought.
 
     def cache_path(self, resource: Resource) -> Path:
         key = resource.sha256 or hashlib.sha256(resource.url.encode()).hexdigest()
         return self.folder / self.dataset / key[:12] / resource.file
 
-    def fetch(self, resource: Resource, cancelled: threading.Event, elsewhere: Sequence[Path] = ()) -> tuple[Path, Resource]:
+    def fetch(
+        self, resource: Resource, cancelled: threading.Event, elsewhere: Sequence[Path] = ()
+    ) -> tuple[Path, Resource]:
         """The file, and a record of what it turned out to be."""
+        if self.fakes:
+            return _fake(self.fakes / resource.file, resource)
         target, mirror = self.cache_path(resource), settings.mirror()
         places = [resource.url, *resource.mirrors]
         copies = [*([] if self.again else [target]), *([self.manual_dir / resource.file] if resource.sha256 else [])]
@@ -56,7 +61,9 @@ class Fetcher:
                 return self._from(place.removeprefix("file://"), resource, target, cancelled)
             except DownloadError as error:
                 failures.append(f"  {messages.redact(place)}: {error}")
-        raise DownloadError("\n".join([f"Cannot get {resource.file}.", *failures, f"To supply it by hand, save it as {target}"]))
+        raise DownloadError(
+            "\n".join([f"Cannot get {resource.file}.", *failures, f"To supply it by hand, save it as {target}"])
+        )
 
     def _from(self, place: str, resource: Resource, target: Path, cancelled: threading.Event) -> tuple[Path, Resource]:
         if not settings.is_url(place):
@@ -130,6 +137,14 @@ class Fetcher:
                 )
             found.trusted_in_place_of = resource.sha256
         return found
+
+
+def _fake(path: Path, resource: Resource) -> tuple[Path, Resource]:
+    if not path.exists():
+        raise DownloadError(f"The fake source has no {path}, to stand for {messages.redact(resource.url)}.")
+    found = copy.copy(resource)
+    found.sha256, found.trusted_in_place_of = None, resource.sha256 or "the real file"
+    return path, found
 
 
 def _from_bucket(url: str, part: Path) -> Path:

@@ -70,7 +70,9 @@ class Transfer:
             cause: BaseException = error
             while inner := cause.__cause__ or cause.__context__:
                 cause = inner
-            lasting = isinstance(error, (ValueError, requests.exceptions.SSLError)) or isinstance(cause, socket.gaierror)
+            lasting = isinstance(error, (ValueError, requests.exceptions.SSLError)) or isinstance(
+                cause, socket.gaierror
+            )
             told = "timed out" if isinstance(cause, TimeoutError) else f"{type(cause).__name__}: {cause}"
             raise (DownloadError if lasting else _Again)(messages.redact(told)) from None
 

@@ -61,7 +61,9 @@ class DownloadManager:
         """The folder of files that the user fetched by hand."""
         folder = self._fetcher.manual_dir
         if not folder.is_dir() or not any(folder.iterdir()):
-            raise DownloadError(f"{self._fetcher.dataset} needs files put by hand in {folder}\n{self._instructions or ''}".strip())
+            raise DownloadError(
+                f"{self._fetcher.dataset} needs files put by hand in {folder}\n{self._instructions or ''}".strip()
+            )
         self._local.append(str(folder))
         return folder
 
@@ -115,10 +117,14 @@ class DownloadManager:
         return path
 
     def download_kaggle_data(self, name: str) -> None:
-        raise UnsupportedError("nock does not log in to Kaggle. Fetch the files by hand, and use dl_manager.manual_dir.")
+        raise UnsupportedError(
+            "nock does not log in to Kaggle. Fetch the files by hand, and use dl_manager.manual_dir."
+        )
 
     def download_checksums(self, url: str) -> None:
-        raise UnsupportedError("nock does not fetch checksums. Pin them in checksums.tsv or with nock.download.Resource.")
+        raise UnsupportedError(
+            "nock does not fetch checksums. Pin them in checksums.tsv or with nock.download.Resource."
+        )
 
 
 def _each(function: Callable[[Any], Any], given: Any) -> Any:

@@ -39,19 +39,26 @@ class Options:
     shard_bytes: int = SHARD_BYTES
     download_dir: str | os.PathLike[str] | None = None
     config: DownloadConfig = dataclasses.field(default_factory=DownloadConfig)
+    fakes: Path | None = None
 
     @staticmethod
     def afresh() -> Options:
         return Options(config=DownloadConfig(download_mode=GenerateMode.FORCE_REDOWNLOAD))
 
     @staticmethod
-    def of(executor: Any, force: bool, trust: str | Iterable[str], shard_bytes: Any, download_dir: Any, config: Any) -> Options:
+    def of(
+        executor: Any, force: bool, trust: str | Iterable[str], shard_bytes: Any, download_dir: Any, config: Any
+    ) -> Options:
         if hasattr(executor, "get_executor"):  # A Dask client.
             executor = executor.get_executor(pure=False)
         if executor is not None and not hasattr(executor, "submit"):
             raise InvalidTypeError(f"executor must be a concurrent.futures.Executor, not {brief(executor)}.")
         config = config or DownloadConfig()
-        force = force or config.register_checksums or GenerateMode(config.download_mode) != GenerateMode.REUSE_DATASET_IF_EXISTS
+        force = (
+            force
+            or config.register_checksums
+            or GenerateMode(config.download_mode) != GenerateMode.REUSE_DATASET_IF_EXISTS
+        )
         size = SHARD_BYTES if shard_bytes is None else settings.parse_size(shard_bytes, "max_shard_bytes")
         return Options(executor, force, settings.trusted(trust), size, download_dir, config)
 
@@ -89,7 +96,11 @@ def _build_once(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
     except BaseException as error:
         vars(builder).pop("info", None)
         # In a bucket, a writer that finished first may have cleared away the runs that this one was reading.
-        if isinstance(error, OSError) and not builder._folder.is_local and (now := builder._current()) not in (None, before):
+        if (
+            isinstance(error, OSError)
+            and not builder._folder.is_local
+            and (now := builder._current()) not in (None, before)
+        ):
             return now  # type: ignore[return-value]
         raise
 
@@ -100,8 +111,17 @@ def download_manager(builder: Any, info: DatasetInfo | None, options: Options) -
     again = GenerateMode(options.config.download_mode) == GenerateMode.FORCE_REDOWNLOAD
     pins = {} if options.config.register_checksums else manager.read_checksums(_checksums_path(builder))
     pins |= {source.url: source for source in (info.sources if info else ()) if source.sha256}
-    fetcher = Fetcher(builder.name, folder, manual, options.trusted, again)
+    fetcher = Fetcher(builder.name, folder, manual, options.trusted, again, options.fakes)
     return DownloadManager(fetcher, pins, builder.MANUAL_DOWNLOAD_INSTRUCTIONS)
+
+
+def fetch(builder: DatasetBuilder, downloads: DownloadManager) -> Any:
+    """Gets the builder's files, and its published vocabularies so that no worker has to. Gives its generators."""
+    generators = builder._split_generators(downloads)
+    for _, feature in leaves(builder.info.features):
+        if getattr(feature, "_fetch", None):
+            feature.encoder  # type: ignore[attr-defined]  # noqa: B018
+    return generators
 
 
 def _checksums_path(builder: Any) -> str | None:
@@ -113,14 +133,13 @@ def _build(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
     watch.know(getattr(builder, "_inputs", ()))
     info = builder._adopt(None)
     downloads = download_manager(builder, info, options)
-    sources = sources_of(builder, builder._split_generators(downloads))
+    sources = sources_of(builder, fetch(builder, downloads))
     watch.know(downloads._local)
-    for _, feature in leaves(info.features):
-        if getattr(feature, "_fetch", None):
-            feature.encoder  # type: ignore[attr-defined]  # noqa: B018 - fetched here, so that no worker has to
 
     fetched = sorted(str(resource.sha256) for resource in downloads._fetched.values())
-    plan = Fingerprint().add("", (watch.key, fetched, serial.to_json(info.features), info.disable_shuffling, options.shard_bytes))
+    plan = Fingerprint().add(
+        "", (watch.key, fetched, serial.to_json(info.features), info.disable_shuffling, options.shard_bytes)
+    )
     job = Job(folder, f"{STAGING}/{plan}", info.features, not info.disable_shuffling, options.shard_bytes)
     staged = [name for name in folder.sizes() if name.startswith(f"{STAGING}/")]
     folder.delete([name for name in staged if (options.force if name.startswith(job.staging) else folder.is_local)])
@@ -152,14 +171,18 @@ def _build(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
 def _checked_splits(info: DatasetInfo, shards: dict[str, list[Shard]]) -> SplitDict:
     """Declared sizes hold for the pinned files only."""
     names = [*[name for name in info.splits if name in shards], *shards]
-    splits = SplitDict({name: SplitInfo(name, sum(shard.rows for shard in shards[name]), shards[name]) for name in names})
+    splits = SplitDict(
+        {name: SplitInfo(name, sum(shard.rows for shard in shards[name]), shards[name]) for name in names}
+    )
     if not splits:
         raise InvalidValueError(f"_split_generators of {info.name} gave no splits.")
     if not info.max_examples and not any(source.trusted_in_place_of for source in info.sources):
         for name, declared in info.splits.items():
             found = splits[name].num_examples if name in splits else 0
             if found != declared.num_examples:
-                raise InvalidValueError(f"Split {name!r} has {found} examples, but {declared.num_examples} were declared.")
+                raise InvalidValueError(
+                    f"Split {name!r} has {found} examples, but {declared.num_examples} were declared."
+                )
     for name, split in splits.items():
         if not split.num_examples:
             warnings.warn(f"Split {name!r} of {info.name} has no examples.", stacklevel=6)

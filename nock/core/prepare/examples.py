@@ -30,7 +30,9 @@ class Chunk(NamedTuple):
 
 def check_split(name: Any) -> str:
     if not isinstance(name, str) or not re.fullmatch(NAME, name) or name == "all" or len(name) > 100:
-        raise InvalidValueError(f"A split's name is letters, digits, '_' and '-', and is not 'all'. It cannot be {brief(name)}.")
+        raise InvalidValueError(
+            f"A split's name is letters, digits, '_' and '-', and is not 'all'. It cannot be {brief(name)}."
+        )
     return str(name)
 
 
@@ -58,7 +60,9 @@ def chunks(items: Iterable[Any], features: FeaturesDict, default: str | None) ->
         rows, keys = held.pop(split, ((), None))
         if rows:
             stored = features._column(rows)
-            most = max(1, min(CHUNK_ROWS, 4 * most, len(rows) * CHUNK_BYTES // int(columns.row_bytes(stored).sum() + 1)))
+            most = max(
+                1, min(CHUNK_ROWS, 4 * most, len(rows) * CHUNK_BYTES // int(columns.row_bytes(stored).sum() + 1))
+            )
             yield Chunk(split, stored, keys)
 
     items = iter(items)
@@ -88,7 +92,9 @@ def _as_tuple(item: Any) -> tuple[Any, ...]:
     if isinstance(item, Columns):
         return None, item
     if not isinstance(item, (tuple, list)) or not 2 <= len(item) <= 3:
-        raise InvalidTypeError(f"A generator yields (key, example), (split, key, example) or Columns, not {brief(item)}.")
+        raise InvalidTypeError(
+            f"A generator yields (key, example), (split, key, example) or Columns, not {brief(item)}."
+        )
     return tuple(item)
 
 
@@ -108,16 +114,26 @@ def _whole(given: Columns, features: FeaturesDict, split: str, items: Any) -> Ch
         place = f"key {brief(given.keys[row])}" if keyed else "Columns" if row is None else f"row {row} of its Columns"  # type: ignore[index]
         raise _located(error, split, place) from None
     if given.keys is not None and len(given.keys) != columns.count(stored):
-        raise InvalidValueError(f"In split {split!r}, Columns has {len(given.keys)} keys for {columns.count(stored)} rows.")
+        raise InvalidValueError(
+            f"In split {split!r}, Columns has {len(given.keys)} keys for {columns.count(stored)} rows."
+        )
     return Chunk(split, stored, None if given.keys is None else list(map(key_bytes, given.keys)))
 
 
 def _let_explain(items: Any, error: NockError) -> None:
     """nock's own readers meet a bad value's error at their `yield`, so that they can name its file and line."""
-    if isinstance(items, types.GeneratorType) and items.gi_frame and items.gi_frame.f_globals["__name__"].startswith("nock.datasets.files."):
+    if (
+        isinstance(items, types.GeneratorType)
+        and items.gi_frame
+        and items.gi_frame.f_globals["__name__"].startswith("nock.datasets.files.")
+    ):
         items.throw(error)
 
 
 def _located(error: NockError, split: str, place: str) -> NockError:
-    kind = InvalidValueError if isinstance(error, FeatureError) or not isinstance(error, MissingExtraError) else type(error)
+    kind = (
+        InvalidValueError
+        if isinstance(error, FeatureError) or not isinstance(error, MissingExtraError)
+        else type(error)
+    )
     return kind(f"In split {split!r}, {place}, {error}")

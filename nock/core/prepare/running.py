@@ -17,14 +17,24 @@ from nock.errors import InvalidTypeError, WorkerError
 Task = tuple[str, Callable[[], Output]]  # A name that changes whenever the result might, and the work.
 
 
-def run_all(job: Job, tasks: Sequence[Task], executor: Executor | None, modules: Iterable[str], title: str) -> list[Output]:
+def run_all(
+    job: Job, tasks: Sequence[Task], executor: Executor | None, modules: Iterable[str], title: str
+) -> list[Output]:
     """`modules` are the user's own, which a worker on another machine may lack, so they travel with each task."""
     present = job.folder.sizes() if tasks else {}
     notes = [f"{job.staging}/{name}.json" for name, _ in tasks]
-    done = {index: output for index, note in enumerate(notes) if note in present and (output := _noted(job, note, present))}
-    calls = {index: functools.partial(_run, job, notes[index], work) for index, (_, work) in enumerate(tasks) if index not in done}
+    done = {
+        index: output for index, note in enumerate(notes) if note in present and (output := _noted(job, note, present))
+    }
+    calls = {
+        index: functools.partial(_run, job, notes[index], work)
+        for index, (_, work) in enumerate(tasks)
+        if index not in done
+    }
     with messages.bar(title, total=len(tasks), initial=len(done), unit=" parts") as bar:
-        for index, output in _on(executor, calls, modules) if executor else ((index, call()) for index, call in calls.items()):
+        for index, output in (
+            _on(executor, calls, modules) if executor else ((index, call()) for index, call in calls.items())
+        ):
             done[index] = output
             bar.update(1)
     return [done[index] for index in range(len(tasks))]
@@ -48,7 +58,9 @@ def _run_pickled(call: bytes) -> Output:
     return pickle.loads(call)()  # type: ignore[no-any-return]
 
 
-def _on(executor: Executor, calls: dict[int, Callable[[], Output]], modules: Iterable[str]) -> Iterator[tuple[int, Output]]:
+def _on(
+    executor: Executor, calls: dict[int, Callable[[], Output]], modules: Iterable[str]
+) -> Iterator[tuple[int, Output]]:
     futures = {}
     try:
         if isinstance(executor, ThreadPoolExecutor):
@@ -63,7 +75,9 @@ def _on(executor: Executor, calls: dict[int, Callable[[], Output]], modules: Ite
         # Parts that are under way finish before the lock is let go, and their work is kept.
         concurrent.futures.wait([future for future in futures if not future.cancel()])
         if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
-            raise WorkerError("A worker died, perhaps for lack of memory. Finished parts are kept for a rerun.") from error
+            raise WorkerError(
+                "A worker died, perhaps for lack of memory. Finished parts are kept for a rerun."
+            ) from error
         raise
     finally:
         for future in futures:

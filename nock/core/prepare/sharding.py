@@ -84,7 +84,9 @@ class Sharder:
         with messages.bar(f"Generating {self.title}", total=None if parts else self.expected, unit=" examples") as bar:
             for index, (splits, source) in enumerate(sources):
                 if index not in parts:
-                    outputs[index] = tasks.generate(self.job, index, source, splits, trial=trial, keep_bytes=keep, tick=bar.update)
+                    outputs[index] = tasks.generate(
+                        self.job, index, source, splits, trial=trial, keep_bytes=keep, tick=bar.update
+                    )
                     keep -= sum(run.bytes for runs in outputs[index].runs.values() for run in runs if run.held)
         return [outputs[index] for index in range(len(sources))]
 
@@ -99,8 +101,15 @@ class Sharder:
             arguments = source.kwargs
         else:
             code, arguments = Fingerprint(), inspect.getgeneratorlocals(source) if inspect.isgenerator(source) else {}
-        paths = [each for value in arguments.values() for each in (value if isinstance(value, (list, tuple)) else [value])]
-        return str(code.add("files", self.watch.guess(str(path) for path in paths if isinstance(path, str) or hasattr(path, "__fspath__"))))
+        paths = [
+            each for value in arguments.values() for each in (value if isinstance(value, (list, tuple)) else [value])
+        ]
+        return str(
+            code.add(
+                "files",
+                self.watch.guess(str(path) for path in paths if isinstance(path, str) or hasattr(path, "__fspath__")),
+            )
+        )
 
     def _merge(self, runs: dict[str, list[mixing.Run]]) -> list[Output]:
         here, anywhere = [], []
@@ -119,7 +128,9 @@ class Sharder:
     def _learn(self, shards: dict[str, list[Shard]]) -> bool:
         texts: list[Any] = [text for _, text in leaves(self.job.features) if getattr(text, "_learner", None)]
         if texts and "train" not in shards:
-            raise InvalidValueError(f"A vocabulary is learnt from the split 'train', and there are only {list(shards)}.")
+            raise InvalidValueError(
+                f"A vocabulary is learnt from the split 'train', and there are only {list(shards)}."
+            )
         for text in texts:
             if text._learner:  # One feature may stand in several places.
                 text._learn(self._corpus(text, shards["train"]))

@@ -40,7 +40,9 @@ def datasets(
         if isinstance(chosen, (list, tuple)):
             return type(chosen)(map(read, chosen))
         selection = splits.parse(chosen)
-        pieces = [piece for span in selection._ranges(info.splits) for piece in _pieces(info.splits[span[0]], *span[1:])]
+        pieces = [
+            piece for span in selection._ranges(info.splits) for piece in _pieces(info.splits[span[0]], *span[1:])
+        ]
         name = f"{info.full_name.rpartition(':')[0]} {selection}"
         dataset = Dataset(Source(StoredTable(name, folder, pieces, features, info.supervised_keys, as_supervised)))
         if batch_size is None:
@@ -107,7 +109,7 @@ class StoredTable(Table):
         index = int(self.starts.searchsorted(start, "right")) - 1
         whole, first = self._shards.columns(index), int(self.starts[index])
         try:
-            _check_offsets(whole, start - first, stop - first)
+            check_offsets(whole, start - first, stop - first)
             return self._decoded(columns.cut(whole, start - first, stop - first))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise manifest.damaged(self._shards.folder, self._shards.pieces[index][0].file, error) from error
@@ -125,14 +127,14 @@ class StoredTable(Table):
         self._shards.expect(shards)
 
 
-def _check_offsets(column: Any, start: int, stop: int) -> None:
+def check_offsets(column: Any, start: int, stop: int) -> None:
     if isinstance(column, dict):
         for child in column.values():
-            _check_offsets(child, start, stop)
+            check_offsets(child, start, stop)
     elif isinstance(column, columns.Nullable):
-        _check_offsets(column.values, start, stop)
+        check_offsets(column.values, start, stop)
     elif isinstance(column, Ragged):
         bounds = column.offsets[start : stop + 1]
         if bounds[0] < 0 or bounds[-1] > columns.count(column.values) or (bounds[1:] < bounds[:-1]).any():
             raise ValueError("its offsets are out of range")
-        _check_offsets(column.values, int(bounds[0]), int(bounds[-1]))
+        check_offsets(column.values, int(bounds[0]), int(bounds[-1]))

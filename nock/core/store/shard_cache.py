@@ -78,4 +78,6 @@ def _copy(folder: Folder, shard: Shard, path: str) -> None:
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror}. Choose another folder with NOCK_CACHE_DIR.") from error
+        raise StorageError(
+            f"Cannot write {path}: {error.strerror}. Choose another folder with NOCK_CACHE_DIR."
+        ) from error

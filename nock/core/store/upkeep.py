@@ -37,7 +37,9 @@ def verify(folder: Folder) -> tuple[list[Shard], list[DamagedDataError]]:
     with messages.bar("Verifying", total=sum(shard.bytes for shard in shards), unit="B") as bar:
         for shard in shards:
             if sizes.get(shard.file) != shard.bytes:
-                cause = f"it has {sizes[shard.file]} bytes, not {shard.bytes}" if shard.file in sizes else "it is missing"
+                cause = (
+                    f"it has {sizes[shard.file]} bytes, not {shard.bytes}" if shard.file in sizes else "it is missing"
+                )
                 problems.append(manifest.damaged(folder, shard.file, cause))
             elif sha256([folder.read(shard.file) or b""]) != shard.sha256:
                 problems.append(manifest.damaged(folder, shard.file, "its SHA-256 is not the one in the manifest"))

@@ -46,7 +46,15 @@ class Files(GeneratorBasedBuilder, register=False):
     VERSION = "1.0.0"
     name = "your files"
 
-    def __init__(self, source: Any = None, *, data_files: Any = None, data_dir: Any = None, max_examples: int | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        source: Any = None,
+        *,
+        data_files: Any = None,
+        data_dir: Any = None,
+        max_examples: int | None = None,
+        **options: Any,
+    ) -> None:
         if data_files is not None and source in FORMATS:
             source, options = None, {"format": source, **options}
         paths = _paths(source, data_files)
@@ -57,9 +65,17 @@ class Files(GeneratorBasedBuilder, register=False):
         # Only what differs from the defaults counts, so a later option leaves stored imports where they are.
         given = {name: value for name, value in vars(chosen).items() if value != getattr(Options(), name)}
         described = json.dumps([list(paths.items()), serial.to_json(given, vocabularies=True)])
-        super().__init__(data_dir=data_dir, config=BuilderConfig(hashlib.sha256(described.encode()).hexdigest()[:12]), max_examples=max_examples)
+        super().__init__(
+            data_dir=data_dir,
+            config=BuilderConfig(hashlib.sha256(described.encode()).hexdigest()[:12]),
+            max_examples=max_examples,
+        )
         self._import: dict[str, Any] = {"paths": paths, "options": chosen, "plan": None}
-        absent = [path for path in self._inputs if not settings.is_url(path) and not os.path.exists(path) and not _matches(path)]
+        absent = [
+            path
+            for path in self._inputs
+            if not settings.is_url(path) and not os.path.exists(path) and not _matches(path)
+        ]
         if absent and not self.is_prepared():
             raise MissingFileError(f"No file or folder matches {absent[0]}.")
 
@@ -106,7 +122,11 @@ def _paths(source: Any, data_files: Any) -> dict[str | None, list[str]]:
     paths: dict[str | None, list[str]] = {}
     for split, listed in given.items() if isinstance(given, Mapping) else [(None, given)]:
         listed = [listed] if isinstance(listed, (str, os.PathLike)) else listed
-        if not isinstance(listed, (list, tuple)) or not listed or not all(isinstance(path, (str, os.PathLike)) and path for path in listed):
+        if (
+            not isinstance(listed, (list, tuple))
+            or not listed
+            or not all(isinstance(path, (str, os.PathLike)) and path for path in listed)
+        ):
             raise InvalidTypeError(f"Expected a dataset's name, or one or more paths, not {brief(listed)}.")
         paths[split] = [_absolute(os.fspath(path).removeprefix("file://"), base) for path in listed]
     if not paths:
@@ -126,7 +146,9 @@ def _checked(options: Options) -> Options:
     try:
         encoding = codecs.lookup(options.encoding).name
     except LookupError:
-        raise InvalidValueError(f"Unknown encoding {options.encoding!r}. Common ones are cp1252, latin-1 and utf-16.") from None
+        raise InvalidValueError(
+            f"Unknown encoding {options.encoding!r}. Common ones are cp1252, latin-1 and utf-16."
+        ) from None
     delimiter = "\t" if options.delimiter in ("\\t", "tab") else options.delimiter
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '\r\n"'):
         raise InvalidValueError(f"A delimiter is one ASCII character, not {delimiter!r}.")

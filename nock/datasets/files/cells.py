@@ -11,7 +11,11 @@ import pyarrow.compute as pc
 from nock import arrow
 
 TEXT = pa.large_string()
-_WIDER = {pa.null(): (pa.bool_(), pa.int64(), pa.float64()), pa.bool_(): (pa.bool_(),), pa.int64(): (pa.int64(), pa.float64())}
+_WIDER = {
+    pa.null(): (pa.bool_(), pa.int64(), pa.float64()),
+    pa.bool_(): (pa.bool_(),),
+    pa.int64(): (pa.int64(), pa.float64()),
+}
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?", "-", "\\N")
 
 
@@ -79,14 +83,27 @@ def as_declared(cells: pa.Array, dtype: np.dtype, decimal_comma: bool) -> pa.Arr
     trimmed = pc.utf8_trim_whitespace(cells)
     present = pc.if_else(pc.is_in(trimmed, pa.array(["", *MISSING], TEXT)), None, trimmed)
     present = pc.replace_substring(present, ",", ".") if decimal_comma else present
-    kinds = {"b": [pa.bool_()], "f": [pa.float64()], "u": [pa.uint64(), pa.float64()], "i": [pa.int64(), pa.float64()]}.get(dtype.kind, [])
+    kinds = {
+        "b": [pa.bool_()],
+        "f": [pa.float64()],
+        "u": [pa.uint64(), pa.float64()],
+        "i": [pa.int64(), pa.float64()],
+    }.get(dtype.kind, [])
     return next((converted for kind in kinds if (converted := _cast(present, kind)) is not None), present)
 
 
 def why_text(cells: pa.Array) -> str | None:
     """A cell that keeps a column of mostly numbers from being read as numbers."""
     filled = cells.filter(pc.cast(pc.binary_length(cells), pa.bool_()))
-    if not len(filled) or pc.mean(pc.match_substring_regex(filled[:1000], r"^[\s(+\-$€£−]*[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?[\s%$€£)]*$")).as_py() < 0.5:
+    if (
+        not len(filled)
+        or pc.mean(
+            pc.match_substring_regex(filled[:1000], r"^[\s(+\-$€£−]*[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?[\s%$€£)]*$")
+        ).as_py()
+        < 0.5
+    ):
         return None
-    odd = filled.filter(pc.invert(pc.match_substring_regex(filled, r"^\s*-?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?\s*$")))
+    odd = filled.filter(
+        pc.invert(pc.match_substring_regex(filled, r"^\s*-?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?\s*$"))
+    )
     return str(odd[0].as_py()) if len(odd) else None

@@ -35,7 +35,9 @@ def raw_chunks(entry: Entry, encoding: str, span: Span = None, delimiter: str | 
             yield held[:end]
             held = held[end:]
         elif len(held) > MOST_RECORD_BYTES:
-            raise InvalidValueError(f"{entry} has a record past the limit of {MOST_RECORD_BYTES >> 20} MiB, or a quote that never closes.")
+            raise InvalidValueError(
+                f"{entry} has a record past the limit of {MOST_RECORD_BYTES >> 20} MiB, or a quote that never closes."
+            )
     if held:
         if delimiter and b'"' in held and not _matches(held, len(held), _grammar(delimiter)[0]):
             raise BadQuoting
@@ -66,7 +68,11 @@ def _last_end(data: bytes, stop: int, delimiter: str | None) -> int:
         closed, unclosed = _grammar(delimiter)
         # An odd number of quotes nearly always means that one is open, so that is tested first.
         odd = np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord('"')) % 2
-        if odd and (opening := _opening(data, end)) >= 0 and data[opening - 1 : opening] in (b"", b"\n", b"\r", delimiter.encode()):
+        if (
+            odd
+            and (opening := _opening(data, end)) >= 0
+            and data[opening - 1 : opening] in (b"", b"\n", b"\r", delimiter.encode())
+        ):
             stop = opening
         elif _matches(data, end, closed):
             return end
@@ -94,7 +100,9 @@ def _grammar(delimiter: str) -> tuple[str, str]:
 
 
 def _matches(data: bytes, end: int, pattern: str) -> bool:
-    whole = pa.Array.from_buffers(pa.binary(), 1, [None, pa.py_buffer(np.array([0, end], np.int32)), pa.py_buffer(data)])
+    whole = pa.Array.from_buffers(
+        pa.binary(), 1, [None, pa.py_buffer(np.array([0, end], np.int32)), pa.py_buffer(data)]
+    )
     return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
 
 

@@ -102,15 +102,26 @@ class NumPy(_Binary):
     def blocks(self, span: Any, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
         with self._arrays() as arrays:
             if self.only_split:
-                arrays = {re.sub(_SPLIT, "", name): file for name, file in arrays.items() if _split_of(name) == self.only_split}
+                arrays = {
+                    re.sub(_SPLIT, "", name): file
+                    for name, file in arrays.items()
+                    if _split_of(name) == self.only_split
+                }
             headers = {name: self._header(name, file) for name, file in arrays.items()}
             lengths = {name: shape[0] if shape else None for name, (shape, _, _) in headers.items()}
             if len(set(lengths.values())) != 1 or None in lengths.values():
                 raise InvalidValueError(f"The arrays of {self.entry} must have one number of rows, and have {lengths}.")
-            total, width = next(iter(lengths.values())), sum(math.prod(shape[1:]) * dtype.itemsize for shape, _, dtype in headers.values())
-            step = max(1, total if any(by_column for _, by_column, _ in headers.values()) else CHUNK_BYTES // max(1, width))
+            total, width = (
+                next(iter(lengths.values())),
+                sum(math.prod(shape[1:]) * dtype.itemsize for shape, _, dtype in headers.values()),
+            )
+            step = max(
+                1, total if any(by_column for _, by_column, _ in headers.values()) else CHUNK_BYTES // max(1, width)
+            )
             for start in range(0, total, step):
-                yield pa.table({name: _rows(arrays[name], min(step, total - start), *header) for name, header in headers.items()})
+                yield pa.table(
+                    {name: _rows(arrays[name], min(step, total - start), *header) for name, header in headers.items()}
+                )
 
     def _header(self, name: str, file: IO[bytes]) -> Any:
         form = np.lib.format
@@ -130,4 +141,8 @@ def _split_of(name: str) -> str | None:
 def _rows(file: IO[bytes], count: int, shape: tuple[int, ...], by_column: bool, dtype: np.dtype) -> pa.Array:
     data = file.read(count * math.prod(shape[1:]) * dtype.itemsize)
     rows = np.frombuffer(data, dtype).reshape((count, *shape[1:]), order="F" if by_column else "C")
-    return pa.array(rows.tolist()) if dtype.kind in "US" else arrow.to_array(np.ascontiguousarray(rows, dtype.newbyteorder("=")))
+    return (
+        pa.array(rows.tolist())
+        if dtype.kind in "US"
+        else arrow.to_array(np.ascontiguousarray(rows, dtype.newbyteorder("=")))
+    )

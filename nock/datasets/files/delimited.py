@@ -65,11 +65,17 @@ class Delimited(Reader):
 
     def _bad_quoting(self) -> Exception:
         """Many tab-separated files quote nothing, so there a quote that makes no sense is only a character."""
-        return Guessed() if self.dialect.delimiter == "\t" and self.options.quoting is None else self._fault("its quotes do not pair up")
+        return (
+            Guessed()
+            if self.dialect.delimiter == "\t" and self.options.quoting is None
+            else self._fault("its quotes do not pair up")
+        )
 
     def reconsider(self, report: Report) -> None:
         self.dialect = dialect.sniff(self.entry, self.options, report, False)
-        report.notes[f"quotes {self.entry}"] = f"{self.entry.name}: its quotes do not enclose fields, so they are kept as text."
+        report.notes[f"quotes {self.entry}"] = (
+            f"{self.entry.name}: its quotes do not enclose fields, so they are kept as text."
+        )
 
     def spans(self) -> Sequence[Span]:
         try:
@@ -81,7 +87,9 @@ class Delimited(Reader):
         run = Pass({})
         try:
             types = {field.name.casefold(): field.type for field in known}
-            yield from workers.in_order(functools.partial(self._parse, types, only), self._chunks(span), run, self, min(4, kernel.cores()))
+            yield from workers.in_order(
+                functools.partial(self._parse, types, only), self._chunks(span), run, self, min(4, kernel.cores())
+            )
         finally:
             run.close()
 
@@ -91,7 +99,9 @@ class Delimited(Reader):
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(chunk or b"\n"),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 2, column_names=names),
-                pyarrow.csv.ParseOptions(form.delimiter, form.quoting and '"', newlines_in_values=True, invalid_row_handler=_skip_blank),
+                pyarrow.csv.ParseOptions(
+                    form.delimiter, form.quoting and '"', newlines_in_values=True, invalid_row_handler=_skip_blank
+                ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, cells.TEXT)),
             )
         except pa.ArrowInvalid as error:
@@ -104,9 +114,15 @@ class Delimited(Reader):
                 break
         else:
             held = [column.filter(arrow.to_array(~blank)) for column in held]
-        wanted = [place for place, name in enumerate(names) if only is None or name.casefold() == only.casefold()] or [0]
-        typed = {names[place]: self._typed(names[place], held[place], types, place > 0 and form.spaced) for place in wanted}
-        return pa.table({name: column for name, column in typed.items() if name not in form.unnamed or column.type != pa.null()})
+        wanted = [place for place, name in enumerate(names) if only is None or name.casefold() == only.casefold()] or [
+            0
+        ]
+        typed = {
+            names[place]: self._typed(names[place], held[place], types, place > 0 and form.spaced) for place in wanted
+        }
+        return pa.table(
+            {name: column for name, column in typed.items() if name not in form.unnamed or column.type != pa.null()}
+        )
 
     def _typed(self, name: str, column: pa.Array, types: dict[str, pa.DataType], spaced: bool) -> pa.Array:
         column = pc.ascii_ltrim(column, " ") if spaced else column
@@ -123,7 +139,9 @@ class Delimited(Reader):
             rows, line = dialect.reader(file, self.dialect.delimiter, self.dialect.quoting, strict=True), 0
             try:
                 for row in rows:
-                    if line >= self.dialect.skip_lines and (any(map(str.strip, row)) or len(row) == len(self.dialect.names) == 1):
+                    if line >= self.dialect.skip_lines and (
+                        any(map(str.strip, row)) or len(row) == len(self.dialect.names) == 1
+                    ):
                         yield line + 1, row
                     line = rows.line_num
             except csv.Error as error:

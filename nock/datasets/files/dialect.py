@@ -40,7 +40,13 @@ def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dial
         raise entry.undecodable(options.encoding, "it has NUL characters")
     declared = re.match(r'"?sep=(.)"?(?:\r\n?|\n)', sample)
     default = "\t" if entry.format == "tsv" else ","
-    choices = [options.delimiter or declared[1]] if declared else [options.delimiter] if options.delimiter else dict.fromkeys([default, *"\t;|,"])
+    choices = (
+        [options.delimiter or declared[1]]
+        if declared
+        else [options.delimiter]
+        if options.delimiter
+        else dict.fromkeys([default, *"\t;|,"])
+    )
     parsed = {each: _rows(sample, each, quoting, cut)[bool(declared) :] for each in choices}
     delimiter = max(parsed, key=lambda each: _regularity(parsed[each]))
     rows = parsed[delimiter]
@@ -59,18 +65,28 @@ def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dial
     if len(names) > MOST_COLUMNS:
         raise InvalidValueError(f"{entry} has {len(names):,} columns, past the limit of {MOST_COLUMNS:,}.")
     if len(names) != len(first):
-        raise InvalidValueError(f"{entry} has {len(first)} columns, separated by {delimiter!r}, and column_names has {len(names)}.")
+        raise InvalidValueError(
+            f"{entry} has {len(first)} columns, separated by {delimiter!r}, and column_names has {len(names)}."
+        )
     for name in (name for name, count in Counter(names).items() if count > 1):
-        raise InvalidValueError(f"{entry} has two columns called {name!r}. Rename one, or give column_names with header=True.")
+        raise InvalidValueError(
+            f"{entry} has two columns called {name!r}. Rename one, or give column_names with header=True."
+        )
     unnamed = frozenset(name for name, own in zip(names, given, strict=True) if not own)
-    spaced = len(first) > 1 and all(cell.startswith(" ") for row in (first, *body) for cell in row[1:] if cell) and any(first[1:])
+    spaced = (
+        len(first) > 1
+        and all(cell.startswith(" ") for row in (first, *body) for cell in row[1:] if cell)
+        and any(first[1:])
+    )
     skip = line if has_header else rows[start - 1][0] if start else int(bool(declared))
     return Dialect(delimiter, quoting, names, unnamed, skip, comma and not point, spaced)
 
 
-def reader(lines: object, delimiter: str, quoting: bool, *, strict: bool = False) -> "csv._reader":
+def reader(lines: object, delimiter: str, quoting: bool, *, strict: bool = False) -> csv._reader:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    return csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE, strict=strict)  # type: ignore[arg-type]
+    return csv.reader(
+        lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE, strict=strict
+    )  # type: ignore[arg-type]
 
 
 def _rows(sample: str, delimiter: str, quoting: bool, cut: bool) -> Rows:
@@ -102,7 +118,12 @@ def _header_row(rows: Rows) -> int:
         row = rows[place][1]
         cells = [cell.strip() for cell in row if cell.strip()]
         alone = len(cells) == 1 and width > 1 and row[0].strip() != ""
-        apart = following is not None and following > place + 1 and len(cells) < width and not all(row[1:width]) | (len(row) >= width)
+        apart = (
+            following is not None
+            and following > place + 1
+            and len(cells) < width
+            and not all(row[1:width]) | (len(row) >= width)
+        )
         if following is not None and (alone or apart or (row[0].startswith("#") and len(row) != width)):
             continue
         # What follows a title must look like a header, or the title was the header.
@@ -115,19 +136,35 @@ def _header_row(rows: Rows) -> int:
 def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: Options) -> bool:
     if options.header is not None:
         return options.header
-    numeric = [place for place, column in enumerate(zip(*body, strict=True)) if any(column) and all(_is_number(cell) for cell in column if cell)]
+    numeric = [
+        place
+        for place, column in enumerate(zip(*body, strict=True))
+        if any(column) and all(_is_number(cell) for cell in column if cell)
+    ]
     words = [first[place] for place in numeric if first[place].strip() and not _is_number(first[place])]
     if options.column_names:
         if [cell.strip().casefold() for cell in first] == [name.casefold() for name in options.column_names]:
             return True
         if words:
-            raise InvalidValueError(f"{entry} seems to have a header, {brief(first)}. Pass header=True to replace it, or header=False.")
+            raise InvalidValueError(
+                f"{entry} seems to have a header, {brief(first)}. Pass header=True to replace it, or header=False."
+            )
         return False
     numbers = [cell.strip() for cell in first if _is_number(cell)]
     # Years, and the 0, 1, 2 that pandas writes, are names.
-    counted = len(numbers) > 1 and all(map(str.isdecimal, numbers)) and (int(numbers[0]) == 0 or 1800 < int(numbers[0]) < 2200)
-    counted = counted and all(0 < int(b) - int(a) <= (10 if int(numbers[0]) else 1) for a, b in itertools.pairwise(numbers))
-    if not words and not counted and any(_is_number(first[place]) for place in (numeric if body else range(len(first)))):
+    counted = (
+        len(numbers) > 1
+        and all(map(str.isdecimal, numbers))
+        and (int(numbers[0]) == 0 or 1800 < int(numbers[0]) < 2200)
+    )
+    counted = counted and all(
+        0 < int(b) - int(a) <= (10 if int(numbers[0]) else 1) for a, b in itertools.pairwise(numbers)
+    )
+    if (
+        not words
+        and not counted
+        and any(_is_number(first[place]) for place in (numeric if body else range(len(first))))
+    ):
         raise InvalidValueError(
             f"{entry} seems to have no header: its first row is {brief(first)}. "
             "Name its columns with column_names, or pass header=True if these are the names."

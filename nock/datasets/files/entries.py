@@ -31,7 +31,10 @@ _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in s
 
 def natural(text: str) -> list[Any]:
     """A sort key under which `part2` comes before `part10`."""
-    return [(len(part.lstrip("0")), part.lstrip("0"), part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", text))]
+    return [
+        (len(part.lstrip("0")), part.lstrip("0"), part) if place % 2 else part
+        for place, part in enumerate(re.split("([0-9]+)", text))
+    ]
 
 
 class Entry(NamedTuple):

@@ -25,7 +25,9 @@ from nock.errors import InvalidValueError, MissingFileError
 
 _SPLIT = "train|training|test|testing|val|valid|validation|dev|eval"
 _JUNK = re.compile(r"(^|/)(\.|__MACOSX/|__pycache__/|@eaDir/|~\$|(thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
-_PAPERS = re.compile(r"(readme|licen[cs]e|copying|citation|notice|dataset_infos?|dataset_dict|state)(\.(txt|json))?", re.IGNORECASE)
+_PAPERS = re.compile(
+    r"(readme|licen[cs]e|copying|citation|notice|dataset_infos?|dataset_dict|state)(\.(txt|json))?", re.IGNORECASE
+)
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.\w+)$", re.IGNORECASE)
 _MEDIA = ("image", "audio")
 
@@ -43,7 +45,9 @@ def plan(builder: Any, paths: dict[str | None, list[str]], options: Options, tho
     if None in paths:
         wanted = _with_splits(wanted, kind, report)
     for split in paths.keys() - {None} - {entry.split for entry in wanted}:
-        raise InvalidValueError(f"The split {split!r} has no {kind} files, as the others have: {messages.redact(paths[split][0])}.")
+        raise InvalidValueError(
+            f"The split {split!r} has no {kind} files, as the others have: {messages.redact(paths[split][0])}."
+        )
     made: TablePlan | FolderPlan
     if kind in _MEDIA or (kind == "text" and (beside or any(entry.folder for entry in wanted))):
         made = FolderPlan(kind, wanted, beside, options, report)
@@ -59,20 +63,28 @@ def _entries(path: str, builder: Any, options: Options, report: Report) -> Itera
         path = str(download_manager(builder, None, BuildOptions.afresh()).download(path))
     listed = _remote(path) if settings.is_url(path) else _local(path, builder._root)
     if len(listed) == 1 and listed[0][0] == path and _ARCHIVE.search(path):
-        folder = archives.extract(Path(path), download_manager(builder, None, BuildOptions()).download_dir / builder.name)
+        folder = archives.extract(
+            Path(path), download_manager(builder, None, BuildOptions()).download_dir / builder.name
+        )
         if not folder.is_dir():
             raise InvalidValueError(f"{path} is not a tar or zip archive, or is damaged.")
         listed = _local(str(folder), "")
     if not listed:
         raise MissingFileError(f"There are no files in {messages.redact(path)}.")
     alone = len(listed) == 1 and listed[0][0] == path
-    kept = [each for each in listed if alone or not (_JUNK.search(each[1]) or _PAPERS.fullmatch(each[1].rpartition("/")[2]))]
+    kept = [
+        each for each in listed if alone or not (_JUNK.search(each[1]) or _PAPERS.fullmatch(each[1].rpartition("/")[2]))
+    ]
     report.ignored += sorted({name for _, name, _ in listed} - {name for _, name, _ in kept})
     entries = [Entry.of(*each, options.format) for each in sorted(kept, key=lambda each: natural(each[1]))]
     # An archive usually wraps everything in one folder.
-    while len(tops := {entry.name.partition("/")[0] for entry in entries}) == 1 and all("/" in entry.name for entry in entries):
+    while len(tops := {entry.name.partition("/")[0] for entry in entries}) == 1 and all(
+        "/" in entry.name for entry in entries
+    ):
         top = tops.pop()
-        if re.fullmatch(_SPLIT, top, re.IGNORECASE) or not (_ARCHIVE.search(path) or any(entry.name.count("/") > 1 for entry in entries)):
+        if re.fullmatch(_SPLIT, top, re.IGNORECASE) or not (
+            _ARCHIVE.search(path) or any(entry.name.count("/") > 1 for entry in entries)
+        ):
             break
         entries = [entry._replace(name=entry.name[len(top) + 1 :]) for entry in entries]
     return (entry._replace(folder=entry.name.rpartition("/")[0].partition("/")[0]) for entry in entries)
@@ -85,7 +97,10 @@ def _local(path: str, root: str) -> list[tuple[str, str, int]]:
     tops = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
     base = path if os.path.exists(path) else os.path.dirname(re.split(r"[*?[]", path)[0])
     files = dict.fromkeys(file for top in tops for file in _walk(top, root, frozenset()))
-    return [(file, os.path.relpath(file, base).replace(os.sep, "/"), os.path.getsize(file) if os.path.exists(file) else 0) for file in files]
+    return [
+        (file, os.path.relpath(file, base).replace(os.sep, "/"), os.path.getsize(file) if os.path.exists(file) else 0)
+        for file in files
+    ]
 
 
 def _walk(path: str, root: str, above: frozenset[str]) -> Iterator[str]:
@@ -104,8 +119,13 @@ def _remote(url: str) -> list[tuple[str, str, int]]:
     with reaching(url, "list") as (fs, path):
         found = fs.glob(path, detail=True) if "*" in path else fs.find(path, detail=True)
         base = path.partition("*")[0].rpartition("/")[0] if "*" in path or path in found else path.rstrip("/")
-        files = {name: facts["size"] for name, facts in found.items() if facts["type"] == "file" and not name.endswith("/")}
-        return [(url if name == path else fs.unstrip_protocol(name), name[len(base) + 1 :], size) for name, size in files.items()]
+        files = {
+            name: facts["size"] for name, facts in found.items() if facts["type"] == "file" and not name.endswith("/")
+        }
+        return [
+            (url if name == path else fs.unstrip_protocol(name), name[len(base) + 1 :], size)
+            for name, size in files.items()
+        ]
 
 
 def _kind(found: list[Entry], paths: dict[str | None, list[str]], options: Options) -> str:
@@ -128,15 +148,28 @@ def _with_splits(entries: list[Entry], kind: str, report: Report) -> list[Entry]
     if named and (named >= tops - {""} or nested or len({top.lower()[:3] for top in named}) > 1):
         report.ignored += [entry.name for entry in entries if entry.folder not in named]
         inside = (entry for entry in entries if entry.folder in named)
-        return _in_order([entry._replace(split=entry.folder.lower(), folder=entry.name.rpartition("/")[0].partition("/")[2].partition("/")[0]) for entry in inside])
+        return _in_order(
+            [
+                entry._replace(
+                    split=entry.folder.lower(), folder=entry.name.rpartition("/")[0].partition("/")[2].partition("/")[0]
+                )
+                for entry in inside
+            ]
+        )
     if kind == "table" or (kind == "text" and tops == {""}):
-        words = [re.findall(rf"(?<![a-z])({_SPLIT})(?![a-z])", entry.name.rpartition("/")[2].lower()) for entry in entries]
+        words = [
+            re.findall(rf"(?<![a-z])({_SPLIT})(?![a-z])", entry.name.rpartition("/")[2].lower()) for entry in entries
+        ]
         splits = [found[0] if len(set(found)) == 1 else None for found in words]
         if len(set(splits) - {None}) > 1:
             report.ignored += [entry.name for entry, split in zip(entries, splits, strict=True) if not split]
-            return _in_order([entry._replace(split=split) for entry, split in zip(entries, splits, strict=True) if split])
+            return _in_order(
+                [entry._replace(split=split) for entry, split in zip(entries, splits, strict=True) if split]
+            )
     return [entry._replace(split="train") for entry in entries]
 
 
 def _in_order(entries: list[Entry]) -> list[Entry]:
-    return sorted(entries, key=lambda entry: (not str(entry.split).startswith("train"), str(entry.split).startswith("test")))
+    return sorted(
+        entries, key=lambda entry: (not str(entry.split).startswith("train"), str(entry.split).startswith("test"))
+    )

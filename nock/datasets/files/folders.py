@@ -38,7 +38,9 @@ class FolderPlan:
             raise unknown("column", options.label, [kind, "label"], advice="No table beside the files names them.")
         folders = {entry.folder for _, entry, _ in self.items} - {""}
         if "label" not in self.columns and not self.label and len(folders) > bool(self.columns):
-            self.columns["label"] = options.features.get("label") or features.ClassLabel(names=class_names(map(_composed, folders)))
+            self.columns["label"] = options.features.get("label") or features.ClassLabel(
+                names=class_names(map(_composed, folders))
+            )
             self.label = "label"
             for _, entry, others in self.items:
                 others["label"] = _composed(entry.folder) or -1
@@ -48,7 +50,11 @@ class FolderPlan:
         seen: Counter[Any] = Counter()
         for place, (key, entry, others) in enumerate(self.items):
             seen[entry.split, key] += 1
-            self.items[place] = key if seen[entry.split, key] == 1 else f"{key}\0{seen[entry.split, key]}", entry, others
+            self.items[place] = (
+                key if seen[entry.split, key] == 1 else f"{key}\0{seen[entry.split, key]}",
+                entry,
+                others,
+            )
         self.feature = options.features.get(kind) or self._inferred([entry for _, entry, _ in self.items])
 
     def _from_tables(self, entries: list[Entry], beside: list[Entry]) -> list[Item]:
@@ -62,18 +68,30 @@ class FolderPlan:
         def find(table: Entry, value: Any) -> Entry | None:
             name, here = _composed(str(value)).strip().replace("\\", "/"), posixpath.dirname(table.name)
             for key in (posixpath.join(here, name), name, posixpath.basename(name)):
-                found = [each for each in index.get(posixpath.normpath(key).casefold(), ()) if table.split in (None, each.split)]
-                found = found if len(found) < 2 else [each for each in found if each.name.endswith(name) and each.name.startswith(here)]
+                found = [
+                    each
+                    for each in index.get(posixpath.normpath(key).casefold(), ())
+                    if table.split in (None, each.split)
+                ]
+                found = (
+                    found
+                    if len(found) < 2
+                    else [each for each in found if each.name.endswith(name) and each.name.startswith(here)]
+                )
                 if len(found) == 1:
                     return found[0]
             return None
 
-        options = dataclasses.replace(self.options, features={k: v for k, v in self.options.features.items() if k != self.kind})
+        options = dataclasses.replace(
+            self.options, features={k: v for k, v in self.options.features.items() if k != self.kind}
+        )
         naming = {table: column for table in beside[:100] if (column := _naming_column(table, options, find))}
         self.report.ignored += [table.name for table in beside if table not in naming]
         if not naming:
             return []
-        plan = tables.TablePlan([table._replace(split=table.split or "train") for table in naming], options, self.report)
+        plan = tables.TablePlan(
+            [table._replace(split=table.split or "train") for table in naming], options, self.report
+        )
         plan.survey()
         self.columns, self.label = plan.features(), plan.shape.label
         items, absent = [], []
@@ -87,7 +105,9 @@ class FolderPlan:
                     else:
                         absent.append(f"{table.name}: {named}")
         if absent and not self.options.skip_unreadable:
-            raise InvalidValueError(f"These rows name no file, or several: {some(absent)}. To leave them out, pass skip_unreadable=True.")
+            raise InvalidValueError(
+                f"These rows name no file, or several: {some(absent)}. To leave them out, pass skip_unreadable=True."
+            )
         self.report.unreadable |= dict.fromkeys(absent, "there is no such file")
         if self.kind in self.columns:  # The table's own column of that name makes way for the content.
             self.columns[f"{self.kind}_name"] = self.columns.pop(self.kind)
@@ -104,11 +124,17 @@ class FolderPlan:
         forms = filter(None, map(_picture_size if self.kind == "image" else _sound_form, entries))
         first = next(forms, None)
         if self.kind == "image":
-            return features.Image(shape=(*first, 3)) if first and all(form == first for form in forms) else features.Image()
+            return (
+                features.Image(shape=(*first, 3))
+                if first and all(form == first for form in forms)
+                else features.Image()
+            )
         rates, channels = map(set, zip(first or (None, 1), *forms, strict=True))
         if len(rates) > 1:
             self.columns["sample_rate"] = features.Scalar(np.int64)
-            self.report.notes["rates"] = f"The recordings have several rates, {some(sorted(rates))}. Each has its own in 'sample_rate'."
+            self.report.notes["rates"] = (
+                f"The recordings have several rates, {some(sorted(rates))}. Each has its own in 'sample_rate'."
+            )
             for _, entry, others in self.items:
                 others["sample_rate"] = (_sound_form(entry) or (0,))[0]
         shape = (None,) if channels == {1} else (None, channels.pop() if len(channels) == 1 else None)
@@ -134,7 +160,9 @@ class FolderPlan:
             raise InvalidValueError("The files changed while they were being read.")
         if bad and (not self.options.skip_unreadable or all(problems)):
             lines = "".join(f"\n  {entry}: {found}" for entry, found in itertools.islice(bad.items(), 50))
-            raise InvalidValueError(f"{len(bad)} files cannot be read. To leave them out, pass skip_unreadable=True (--skip-unreadable).{lines}")
+            raise InvalidValueError(
+                f"{len(bad)} files cannot be read. To leave them out, pass skip_unreadable=True (--skip-unreadable).{lines}"
+            )
         self.report.unreadable |= {entry.name: found for entry, found in bad.items()}
         self.items, self._surveyed = [item for item in self.items if item[1] not in bad], True
 
@@ -144,7 +172,9 @@ class FolderPlan:
             counts = Counter((entry.split, others[self.label]) for _, entry, others in self.items)
             self.report.set_classes(names)
             splits = dict.fromkeys(str(split) for split, _ in counts)
-            self.report.counts = {split: {name: counts[split, name] for name in names if counts[split, name]} for split in splits}
+            self.report.counts = {
+                split: {name: counts[split, name] for name in names if counts[split, name]} for split in splits
+            }
             if unlabelled := sum(counts[split, -1] for split in splits):
                 self.report.notes["unlabelled"] = f"{unlabelled:,} files are in no class, and get the label -1."
         return DatasetInfo(
@@ -160,7 +190,10 @@ class FolderPlan:
         for item in self.items:
             splits.setdefault(str(item[1].split), []).append(item)
         return {
-            split: [Part(generate, items=items[start : start + PART_FILES], kind=self.kind, encoding=self.options.encoding) for start in range(0, len(items), PART_FILES)]
+            split: [
+                Part(generate, items=items[start : start + PART_FILES], kind=self.kind, encoding=self.options.encoding)
+                for start in range(0, len(items), PART_FILES)
+            ]
             for split, items in splits.items()
         }
 
@@ -200,7 +233,9 @@ def _naming_column(table: Entry, options: Options, find: Any) -> str | None:
             raise
         return None
     columns = {} if first is None else first.slice(0, 100).to_pydict()
-    scores = {name: len({find(table, value) for value in values} - {None}) / len(values) for name, values in columns.items()}
+    scores = {
+        name: len({find(table, value) for value in values} - {None}) / len(values) for name, values in columns.items()
+    }
     best = max(scores, key=lambda name: (scores[name], isinstance(columns[name][0], str)), default=None)
     if best and scores[best] >= (0.5 if "metadata" not in table.name.lower() else 0.001):
         return best

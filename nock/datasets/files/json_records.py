@@ -56,12 +56,17 @@ class JsonRecords(Reader):
     def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
         kind = pa.struct(known)
         for held in self._batches(span):
-            records = [value if type(value) is dict else {"text" if type(value) is str else "value": value} for _, value in held]
+            records = [
+                value if type(value) is dict else {"text" if type(value) is str else "value": value}
+                for _, value in held
+            ]
             try:
                 array = _array(records, kind, ())
             except _Misfit as misfit:
                 place, path, problem = misfit.args
-                raise InvalidValueError(f"{self.entry}, line {held[place][0]}, field {brief('.'.join(path))}: {problem}.") from None
+                raise InvalidValueError(
+                    f"{self.entry}, line {held[place][0]}, field {brief('.'.join(path))}: {problem}."
+                ) from None
             kind = array.type
             if not pa.types.is_struct(kind):
                 raise InvalidValueError(f"The records of {self.entry} have no fields.")
@@ -82,7 +87,9 @@ class JsonRecords(Reader):
             except (ValueError, RecursionError):
                 for _ in self._batches(None):  # From the top, the error knows its line.
                     pass
-                raise InvalidValueError(f"{self.entry} is too large to hold records that span lines. Call it .json.") from None
+                raise InvalidValueError(
+                    f"{self.entry} is too large to hold records that span lines. Call it .json."
+                ) from None
 
 
 class _Document:
@@ -93,7 +100,9 @@ class _Document:
 
     def _more(self) -> bool:
         if len(self.text) - self.at > MOST_VALUE_CHARACTERS:
-            raise self._fault(f"one value is past the limit of {MOST_VALUE_CHARACTERS >> 20} Mi characters. Save the records as JSON Lines")
+            raise self._fault(
+                f"one value is past the limit of {MOST_VALUE_CHARACTERS >> 20} Mi characters. Save the records as JSON Lines"
+            )
         more = self.file.read(max(chunks.CHUNK_BYTES, len(self.text) - self.at))
         self.text, self.at, self.ended = self.text[self.at :] + more, 0, not more
         return bool(more)
@@ -131,7 +140,9 @@ class _Document:
             self._more()
 
     def _values(self) -> Iterator[tuple[int, Any, int]]:
-        if self._peek() == "[" and (self.entry.format == "json" or re.match(r"\[\s*\{", self.text[self.at : self.at + 999])):
+        if self._peek() == "[" and (
+            self.entry.format == "json" or re.match(r"\[\s*\{", self.text[self.at : self.at + 999])
+        ):
             self.at += 1
             while self._peek() != "]":
                 yield self._value()
@@ -167,7 +178,11 @@ def _unwrapped(value: Any, document: _Document) -> list[Any]:
     """The records of a file that is one object: its one list of objects, or its columns, or else itself."""
     if not isinstance(value, dict) or not value:
         return [value]
-    lists = [name for name, held in value.items() if isinstance(held, list) and held and all(isinstance(item, dict) for item in held)]
+    lists = [
+        name
+        for name, held in value.items()
+        if isinstance(held, list) and held and all(isinstance(item, dict) for item in held)
+    ]
     if len(lists) > 1:
         raise document._fault(f"it holds several lists of records, {lists}. Save each in a file of its own")
     if lists:
@@ -190,29 +205,56 @@ def _array(values: list[Any], known: pa.DataType, path: tuple[str, ...]) -> pa.A
         first = type(next(value for value in values if value is not None))
         shape = first if first in _SHAPES else None
     if kinds - {shape} if shape else kinds & _SHAPES.keys():
-        place = next(place for place, value in enumerate(values) if value is not None and (type(value) is not shape if shape else type(value) in _SHAPES))
-        raise _Misfit(place, path, f"it is {_SHAPES.get(type(values[place]), brief(values[place]))} here, and {_SHAPES.get(shape, 'a single value')} elsewhere")  # type: ignore[arg-type]
+        place = next(
+            place
+            for place, value in enumerate(values)
+            if value is not None and (type(value) is not shape if shape else type(value) in _SHAPES)
+        )
+        raise _Misfit(
+            place,
+            path,
+            f"it is {_SHAPES.get(type(values[place]), brief(values[place]))} here, and {_SHAPES.get(shape, 'a single value')} elsewhere",
+        )  # type: ignore[arg-type]
     if shape and len(path) > MOST_DEPTH:
-        raise _Misfit(next((place for place, value in enumerate(values) if value), 0), path, f"it is nested past the limit of {MOST_DEPTH}")
+        raise _Misfit(
+            next((place for place, value in enumerate(values) if value), 0),
+            path,
+            f"it is nested past the limit of {MOST_DEPTH}",
+        )
     gaps = pa.array([value is None for value in values], pa.bool_()) if shape and None in values else None
-    return _struct(values, known, path, gaps) if shape is dict else _list(values, known, path, gaps) if shape else _scalars(values, kinds, known, path)
+    return (
+        _struct(values, known, path, gaps)
+        if shape is dict
+        else _list(values, known, path, gaps)
+        if shape
+        else _scalars(values, kinds, known, path)
+    )
 
 
 def _struct(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any) -> pa.Array:
     types = {field.name: field.type for field in known} if pa.types.is_struct(known) else {}
     names = list(dict.fromkeys(itertools.chain(types, *filter(None, values))))
     if len(names) > MOST_FIELDS:
-        raise _Misfit(0, path, f"the objects have more than {MOST_FIELDS:,} different keys, which is the limit. Make them lists of pairs")
+        raise _Misfit(
+            0,
+            path,
+            f"the objects have more than {MOST_FIELDS:,} different keys, which is the limit. Make them lists of pairs",
+        )
     if not names:
         return pa.nulls(len(values))
-    children = [_array([value.get(name) if value else None for value in values], types.get(name, pa.null()), (*path, name)) for name in names]
+    children = [
+        _array([value.get(name) if value else None for value in values], types.get(name, pa.null()), (*path, name))
+        for name in names
+    ]
     return pa.StructArray.from_arrays(children, [name or "_" for name in names], mask=gaps)
 
 
 def _list(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any) -> pa.Array:
     offsets = [0, *itertools.accumulate(len(value or ()) for value in values)]
     try:
-        items = _array([item for value in values for item in value or ()], getattr(known, "value_type", pa.null()), (*path, "[]"))
+        items = _array(
+            [item for value in values for item in value or ()], getattr(known, "value_type", pa.null()), (*path, "[]")
+        )
     except _Misfit as misfit:
         raise _Misfit(max(0, sum(offset <= misfit.args[0] for offset in offsets[:-1]) - 1), *misfit.args[1:]) from None
     return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), items, mask=gaps)
@@ -220,13 +262,30 @@ def _list(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: An
 
 def _scalars(values: list[Any], kinds: set[type], known: pa.DataType, path: tuple[str, ...]) -> pa.Array:
     kinds = kinds | {pa.null(): set(), pa.bool_(): {bool}, pa.int64(): {int}, pa.float64(): {float}}.get(known, {str})
-    kind = pa.bool_() if kinds == {bool} else pa.int64() if kinds == {int} else pa.float64() if kinds <= {int, float, _Float} else None
-    if kind is not None and not (_Float in kinds and any(type(value) is _Float and abs(value) == float("inf") for value in values)):
+    kind = (
+        pa.bool_()
+        if kinds == {bool}
+        else pa.int64()
+        if kinds == {int}
+        else pa.float64()
+        if kinds <= {int, float, _Float}
+        else None
+    )
+    if kind is not None and not (
+        _Float in kinds and any(type(value) is _Float and abs(value) == float("inf") for value in values)
+    ):
         try:
             return pa.array(values, kind)
         except (pa.ArrowInvalid, OverflowError):
             pass  # An integer that this type would round stays whole as text.
-    texts = values if kinds == {str} else [value if value is None or type(value) is str else getattr(value, "text", None) or json.dumps(value) for value in values]
+    texts = (
+        values
+        if kinds == {str}
+        else [
+            value if value is None or type(value) is str else getattr(value, "text", None) or json.dumps(value)
+            for value in values
+        ]
+    )
     try:
         return pa.array(texts, TEXT)
     except UnicodeEncodeError:

@@ -37,4 +37,6 @@ class Reader:
         return f"row {row + 1}"
 
     def declared(self, name: str) -> Any:
-        return next((feature for given, feature in self.options.features.items() if given.casefold() == name.casefold()), None)
+        return next(
+            (feature for given, feature in self.options.features.items() if given.casefold() == name.casefold()), None
+        )

@@ -56,10 +56,16 @@ class Report:
         }
 
     def summary(self, info: DatasetInfo) -> str:
-        lines = [f"Imported {info.name}: {some(f'{name} {split.num_examples:,}' for name, split in info.splits.items())}."]
+        lines = [
+            f"Imported {info.name}: {some(f'{name} {split.num_examples:,}' for name, split in info.splits.items())}."
+        ]
         if self.classes:
             lines.append(f"Classes: {some((f'{name} = {number}' for number, name in enumerate(self.classes)), 30)}.")
-        lines += [f"In {split}: {some((f'{name} ({count:,})' for name, count in counts.items()), 30)}." for split, counts in self.counts.items() if counts]
+        lines += [
+            f"In {split}: {some((f'{name} ({count:,})' for name, count in counts.items()), 30)}."
+            for split, counts in self.counts.items()
+            if counts
+        ]
         lines += [f"Missing from {split}: {some(names)}." for split, names in self.missing().items()]
         if self.ignored:
             lines.append(f"Ignored {len(self.ignored):,} files: {some(self.ignored)}.")

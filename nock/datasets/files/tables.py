@@ -48,7 +48,11 @@ class Shape:
 
     def name_of(self, given: str) -> str:
         """Files may spell a column's name in different cases."""
-        return given if given in self.fields else next((name for name in self.fields if name.casefold() == given.casefold()), given)
+        return (
+            given
+            if given in self.fields
+            else next((name for name in self.fields if name.casefold() == given.casefold()), given)
+        )
 
     def absorb(self, reader: Reader, table: pa.Table) -> dict[str, pa.Array]:
         """Widens the fields to hold a block, and gives its columns."""
@@ -62,7 +66,9 @@ class Shape:
                 seen = schemas.observed(name, array)
                 if isinstance(reader, Delimited) and array.type == pa.null():
                     seen = seen.with_metadata({"blank": ""})
-                self.fields[name] = _widened(self.fields.get(name, pa.field(name, pa.null(), self.started)), seen, reader)
+                self.fields[name] = _widened(
+                    self.fields.get(name, pa.field(name, pa.null(), self.started)), seen, reader
+                )
             except (InvalidValueError, pa.ArrowException) as error:
                 raise InvalidValueError(f"{reader.entry}, field {name!r}: {error}.") from None
         for name in self.fields.keys() - arrays.keys() if len(table) else ():
@@ -77,7 +83,13 @@ def _widened(known: pa.Field, seen: pa.Field, reader: Reader) -> pa.Field:
     only_cells = isinstance(reader, Delimited) and (known.metadata or not known.nullable)
     if not only_cells:
         return field
-    return field.with_nullable(False) if field.type == cells.TEXT else field.with_metadata({"blank": ""}) if field.nullable else field
+    return (
+        field.with_nullable(False)
+        if field.type == cells.TEXT
+        else field.with_metadata({"blank": ""})
+        if field.nullable
+        else field
+    )
 
 
 class TablePlan:
@@ -107,10 +119,19 @@ class TablePlan:
         notes = self.report.notes
         for name, array in arrays.items():
             fresh = array.type == cells.TEXT and (name not in before or before[name].type != cells.TEXT)
-            if fresh and isinstance(reader, Delimited) and not reader.declared(name) and (cell := cells.why_text(array)):
-                notes[f"text {name}"] = f"{name!r} is kept as text, since {reader.entry.name} has {brief(cell)} in it. To read numbers, declare it in features."
+            if (
+                fresh
+                and isinstance(reader, Delimited)
+                and not reader.declared(name)
+                and (cell := cells.why_text(array))
+            ):
+                notes[f"text {name}"] = (
+                    f"{name!r} is kept as text, since {reader.entry.name} has {brief(cell)} in it. To read numbers, declare it in features."
+                )
         if absent := sorted(before.keys() ^ arrays.keys()) if before and not isinstance(reader, JsonRecords) else ():
-            notes[f"columns {reader.entry}"] = f"{reader.entry.name} and the files before it do not share {some(absent)}. Where absent, they are None."
+            notes[f"columns {reader.entry}"] = (
+                f"{reader.entry.name} and the files before it do not share {some(absent)}. Where absent, they are None."
+            )
 
     def survey(self) -> None:
         """Reads everything. A second survey settles columns that the first widened after it had passed some rows."""
@@ -142,14 +163,19 @@ class TablePlan:
                 for table in reader.blocks(None, self.shape.schema, label):
                     for name in (name for name in table.column_names if self.shape.name_of(name) == label):
                         array = schemas.normalised(table[name])
-                        if not self.shape.declared.get(label) and schemas.widened(known, schemas.observed(label, array)).type != known.type:
+                        if (
+                            not self.shape.declared.get(label)
+                            and schemas.widened(known, schemas.observed(label, array)).type != known.type
+                        ):
                             raise Guessed
                         for each in pc.value_counts(_as_names(schemas.conformed(array, known.type))).to_pylist():
                             counts[str(reader.entry.split)][each["values"] or ""] += each["counts"]
         except Guessed:
             return self.survey()
         self.report.set_classes(names := class_names(name for held in counts.values() for name in held if name))
-        self.report.counts = {split: {name: held[name] for name in names if held[name]} for split, held in counts.items()}
+        self.report.counts = {
+            split: {name: held[name] for name in names if held[name]} for split, held in counts.items()
+        }
         if unlabelled := sum(held[""] for held in counts.values()):
             self.report.notes["unlabelled"] = f"{unlabelled:,} rows have no label, and get -1."
         self.shape.declared[label] = features.ClassLabel(names=names)
@@ -158,7 +184,11 @@ class TablePlan:
         made = {}
         for name, field in self.shape.fields.items():
             blank = field.metadata and field.type == pa.null()
-            made[name] = self.shape.declared.get(name) if name in self.shape.declared else schemas.feature_of(field.with_nullable(False) if blank else field)
+            made[name] = (
+                self.shape.declared.get(name)
+                if name in self.shape.declared
+                else schemas.feature_of(field.with_nullable(False) if blank else field)
+            )
         return made
 
     def info(self, builder: Any) -> DatasetInfo:
@@ -168,7 +198,14 @@ class TablePlan:
         if gaps := [name for name, feature in columns.items() if isinstance(feature, features.Optional)]:
             self.report.notes["gaps"] = f"Missing values are None in {some(gaps)}."
         description = f"Imported from {some((reader.entry.name for reader in self.readers), 3)}."
-        return DatasetInfo(builder=builder, description=description, features=columns, supervised_keys=keys, disable_shuffling=True, metadata={"import": self.report.facts()})
+        return DatasetInfo(
+            builder=builder,
+            description=description,
+            features=columns,
+            supervised_keys=keys,
+            disable_shuffling=True,
+            metadata={"import": self.report.facts()},
+        )
 
     def parts(self) -> dict[str, list[Part]]:
         groups: dict[str, list[list[tuple[Reader, Any]]]] = {}
@@ -182,7 +219,10 @@ class TablePlan:
                 listed[-1].append((reader, span))
                 size += reader.entry.size
         columns = self.features()
-        return {split: [Part(generate, work=work, shape=self.shape, columns=columns) for work in listed] for split, listed in groups.items()}
+        return {
+            split: [Part(generate, work=work, shape=self.shape, columns=columns) for work in listed]
+            for split, listed in groups.items()
+        }
 
     def summary(self, info: DatasetInfo) -> str:
         return self.report.summary(info)
@@ -208,15 +248,25 @@ def generate(work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, An
         for table in reader.blocks(span, shape.schema):
             seen = dataclasses.replace(shape, fields=dict(shape.fields))
             arrays = seen.absorb(reader, table)
-            if any(name not in shape.declared and not (name in shape.fields and field.equals(shape.fields[name])) for name, field in seen.fields.items()):
+            if any(
+                name not in shape.declared and not (name in shape.fields and field.equals(shape.fields[name]))
+                for name, field in seen.fields.items()
+            ):
                 raise Guessed
             if len(table):
                 try:
-                    made = {name: _column(name, arrays.get(name, pa.nulls(len(table))), shape, feature, reader) for name, feature in columns.items()}
+                    made = {
+                        name: _column(name, arrays.get(name, pa.nulls(len(table))), shape, feature, reader)
+                        for name, feature in columns.items()
+                    }
                     yield Columns(made)
                 except NockError as error:
                     row = getattr(error, "row", None)
-                    place = "" if row is None or span not in (None, *reader.spans()[:1]) else f", {reader.place(done + row)}"
+                    place = (
+                        ""
+                        if row is None or span not in (None, *reader.spans()[:1])
+                        else f", {reader.place(done + row)}"
+                    )
                     raise InvalidValueError(f"{reader.entry}{place}, {error}") from None
             done += len(table)
 
@@ -229,11 +279,19 @@ def _column(name: str, array: pa.Array, shape: Shape, feature: Any, reader: Read
     if pa.types.is_nested(array.type):
         return array.field("bytes") if kind in ("Image", "Audio") and pa.types.is_struct(array.type) else array
     if feature._kind == "ClassLabel":
-        texts = _as_names(array if reader.declared(name) is not None else schemas.conformed(array, field.type)).dictionary_encode()
+        texts = _as_names(
+            array if reader.declared(name) is not None else schemas.conformed(array, field.type)
+        ).dictionary_encode()
         known = set(feature.names)
         # A number that is no class's name is taken as an id.
-        labels = [text if text in known or not text.lstrip("-").isdecimal() else int(text) for text in texts.dictionary.to_pylist()]
+        labels = [
+            text if text in known or not text.lstrip("-").isdecimal() else int(text)
+            for text in texts.dictionary.to_pylist()
+        ]
         return [-1 if place is None or labels[place] == "" else labels[place] for place in texts.indices.to_pylist()]
     if kind in ("Image", "Audio") and array.type == cells.TEXT:
-        return [path and os.path.join(os.path.dirname(reader.entry.path), path.replace("\\", "/")) or None for path in array.to_pylist()]
+        return [
+            (path and os.path.join(os.path.dirname(reader.entry.path), path.replace("\\", "/"))) or None
+            for path in array.to_pylist()
+        ]
     return array.cast(cells.TEXT) if kind == "Text" else array

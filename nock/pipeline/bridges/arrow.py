@@ -21,10 +21,14 @@ BATCH_ROWS = 4096
 
 def as_table(given: Any) -> Table:
     if not isinstance(given, (pa.Table, pa.RecordBatch)) and not hasattr(given, "__arrow_c_stream__"):
-        raise InvalidTypeError(f"from_arrow takes an Arrow table, or an object with __arrow_c_stream__, not {brief(given)}.")
+        raise InvalidTypeError(
+            f"from_arrow takes an Arrow table, or an object with __arrow_c_stream__, not {brief(given)}."
+        )
     table = pa.table(given)
     table.validate(full=True)
-    held = {name: arrow.from_array(_whole(column)) for name, column in zip(table.column_names, table.columns, strict=True)}
+    held = {
+        name: arrow.from_array(_whole(column)) for name, column in zip(table.column_names, table.columns, strict=True)
+    }
     if len(held) < table.num_columns:
         raise InvalidTypeError(f"Two columns have the same name: {table.column_names}.")
     return ArrayTable(held, "arrow", arrow.plain)
@@ -44,7 +48,10 @@ def _record_batch(batch: Any) -> pa.RecordBatch:
 def _named(column: Any) -> Any:
     """A tuple's items are named by their places."""
     if isinstance(column, (dict, tuple)):
-        return {str(name): _named(child) for name, child in (column.items() if isinstance(column, dict) else enumerate(column))}
+        return {
+            str(name): _named(child)
+            for name, child in (column.items() if isinstance(column, dict) else enumerate(column))
+        }
     return column
 
 
@@ -84,7 +91,9 @@ def to_reader(node: Node) -> pa.RecordBatchReader:
         known = node.spec is not None and all(spec is not None for _, spec in tree.leaves(node.spec))
         first = _record_batch(tree.map_leaves(lambda spec: spec.empty(), node.spec) if known else {})
     schema = _schema(node, first)
-    return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in itertools.chain([first], batches)))
+    return pa.RecordBatchReader.from_batches(
+        schema, (batch.cast(schema) for batch in itertools.chain([first], batches))
+    )
 
 
 def to_table(node: Node) -> pa.Table:
@@ -100,6 +109,8 @@ def to_pandas(node: Node) -> Any:
     dense = [field.name for field in table.schema if pa.types.is_fixed_size_list(field.type)]
     frame = table.drop_columns(dense).to_pandas(integer_object_nulls=True)
     for name in dense:
-        rows = itertools.chain.from_iterable(np.asarray(arrow.plain(arrow.from_array(chunk))) for chunk in table[name].chunks)
+        rows = itertools.chain.from_iterable(
+            np.asarray(arrow.plain(arrow.from_array(chunk))) for chunk in table[name].chunks
+        )
         frame[name] = columns.objects(rows, len(table))
     return frame[table.column_names]

@@ -29,7 +29,9 @@ def to_tf(node: Node, element_spec: Any) -> Any:
     dataset = tf.data.Dataset.from_generator(elements, output_signature=signature)
     if node.length is None:
         return dataset
-    return dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if node.length == ENDLESS else node.length))
+    return dataset.apply(
+        tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if node.length == ENDLESS else node.length)
+    )
 
 
 def _value(leaf: Any) -> Any:
@@ -42,11 +44,15 @@ def _value(leaf: Any) -> Any:
 
 def _signature(node: Node) -> Any:
     specs = node.spec
-    declared = specs is not None and all(spec is not None and None not in spec.shape[1:] for _, spec in tree.leaves(specs))
+    declared = specs is not None and all(
+        spec is not None and None not in spec.shape[1:] for _, spec in tree.leaves(specs)
+    )
     if declared:
         return tree.map_across(lambda path, found: _tensor_spec(path, found[0], 0), [specs])
     if any(isinstance(each, Feed) for each in node.walk()):
-        raise InvalidTypeError("Finding this dataset's shapes would use up elements of its source. Give to_tf an element_spec.")
+        raise InvalidTypeError(
+            "Finding this dataset's shapes would use up elements of its source. Give to_tf an element_spec."
+        )
     first = list(itertools.islice(DatasetIterator(node, counts=False), PROBED))
     if not first:
         raise InvalidTypeError("This dataset is empty, so its shapes cannot be found. Give to_tf an element_spec.")
@@ -55,7 +61,9 @@ def _signature(node: Node) -> Any:
         spec, depth, inner = tree.at(specs, path), 0, leaves[0]
         if spec is None:
             seen = [Spec.of(leaf) for leaf in leaves]
-            shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*[each.shape for each in seen], strict=True)]
+            shape = [
+                sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*[each.shape for each in seen], strict=True)
+            ]
             spec = seen[0].with_shape((None, *shape[1:]) if node.batched and shape else tuple(shape))
         _value(inner)
         while isinstance(inner, Ragged):
@@ -67,6 +75,8 @@ def _signature(node: Node) -> Any:
 
 def _tensor_spec(path: tree.Path, spec: Spec, ragged_rank: int) -> Any:
     if spec.optional or (spec.dtype not in (str, bytes) and np.dtype(spec.dtype).kind in "mM"):
-        raise InvalidTypeError(f"TensorFlow has no form for {tree.name(path)}, which is {spec}. Convert it with map first.")
+        raise InvalidTypeError(
+            f"TensorFlow has no form for {tree.name(path)}, which is {spec}. Convert it with map first."
+        )
     dtype = tf.string if spec.dtype in (str, bytes) else tf.as_dtype(spec.dtype)
     return tf.RaggedTensorSpec(spec.shape, dtype, ragged_rank) if ragged_rank else tf.TensorSpec(spec.shape, dtype)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import heapq
-import itertools
 import threading
 import time
 from collections import deque
@@ -14,12 +12,10 @@ from typing import Any
 import numpy as np
 
 from nock.errors import InvalidValueError, NockError, brief, whole_number
-from nock.pipeline import order
 from nock.pipeline.dataset import Dataset
 from nock.pipeline.node import Pass
 from nock.pipeline.queues.components import cast, declared
 from nock.pipeline.sources import Feed
-from nock.ragged import as_array
 from nock.spec import Spec
 
 Element = tuple[np.ndarray, ...]
@@ -54,7 +50,13 @@ class FIFOQueue:
     _takes_early = True  # What a consumer is waiting for takes no room, so a batch may exceed the capacity.
 
     def __init__(
-        self, capacity: int, dtypes: Any, shapes: Any = None, names: Sequence[str] | None = None, shared_name: str | None = None, name: str | None = None,
+        self,
+        capacity: int,
+        dtypes: Any,
+        shapes: Any = None,
+        names: Sequence[str] | None = None,
+        shared_name: str | None = None,
+        name: str | None = None,
     ) -> None:
         if not whole_number("capacity", capacity, -1):
             raise InvalidValueError("capacity must be at least 1, or -1 for no limit.")
@@ -153,34 +155,50 @@ class FIFOQueue:
 
     def _admits(self) -> bool:
         # Once closed, a waiting consumer ends only when the waiting producers have, so they must not wait for it.
-        return self._cancelled or not 0 < self.capacity <= self.size() or (self._closed and len(self._items) < self._wanted)
+        return (
+            self._cancelled
+            or not 0 < self.capacity <= self.size()
+            or (self._closed and len(self._items) < self._wanted)
+        )
 
     def _checked(self, given: Any, *, many: bool) -> Element:
         if self.names is not None or isinstance(given, Mapping):
             if not isinstance(given, Mapping) or set(given) != set(self.names or ()):
-                raise InvalidValueError(f"The names of this queue's components are {self.names}, and it was given {brief(given)}.")
+                raise InvalidValueError(
+                    f"The names of this queue's components are {self.names}, and it was given {brief(given)}."
+                )
             given = [given[name] for name in self.names or ()]
         elif len(self.dtypes) == 1:
             # TensorFlow wraps a lone component in a tuple or a list, which then shows as one axis too many.
             listed = isinstance(given, list) and len(given) == 1 and self.shapes is not None
-            wrapped = np.ndim(given[0]) == len(self.shapes[0]) + many if listed else isinstance(given, tuple) and len(given) == 1  # type: ignore[index]
+            wrapped = (
+                np.ndim(given[0]) == len(self.shapes[0]) + many
+                if listed
+                else isinstance(given, tuple) and len(given) == 1
+            )  # type: ignore[index]
             given = given if wrapped else [given]
         if not isinstance(given, (list, tuple)) or len(given) != len(self.dtypes):
             raise InvalidValueError(f"An element has {len(self.dtypes)} components, not {brief(given)}.")
         element = tuple(map(cast, given, self.dtypes))
         for place, component in enumerate(element):
             found, shape = component.shape[many:], self.shapes[place] if self.shapes else component.shape[many:]
-            fits = len(found) == len(shape) and all(size in (None, actual) for size, actual in zip(shape, found, strict=True))
+            fits = len(found) == len(shape) and all(
+                size in (None, actual) for size, actual in zip(shape, found, strict=True)
+            )
             if not fits or component.ndim < many:
                 label = repr(self.names[place]) if self.names else place
-                raise InvalidValueError(f"Component {label} has shape {component.shape}, for {'rows' if many else 'a shape'} of {shape}.")
+                raise InvalidValueError(
+                    f"Component {label} has shape {component.shape}, for {'rows' if many else 'a shape'} of {shape}."
+                )
         return element
 
     # Removing
 
     def dequeue(self, *, timeout: float | None = None) -> Any:
         """Removes one element, waiting for it."""
-        return self._packed([component[()] if not component.ndim else component for component in self._remove(1, 1, timeout)[0]])
+        return self._packed(
+            [component[()] if not component.ndim else component for component in self._remove(1, 1, timeout)[0]]
+        )
 
     def dequeue_many(self, n: int, *, timeout: float | None = None) -> Any:
         """Removes exactly `n` elements, stacked. `n` may be more than the capacity."""
@@ -197,7 +215,9 @@ class FIFOQueue:
         for kind in kinds:  # What cannot be stacked fails before anything is removed.
             self._stack([], *kind)
         elements = self._remove(wanted, least, timeout) if wanted else []
-        return self._packed([self._stack([element[place] for element in elements], *kind) for place, kind in enumerate(kinds)])
+        return self._packed(
+            [self._stack([element[place] for element in elements], *kind) for place, kind in enumerate(kinds)]
+        )
 
     def _remove(self, wanted: int, least: int, timeout: float | None) -> list[Element]:
         with self._in_line(self._consumers, timeout) as wait:
@@ -209,7 +229,9 @@ class FIFOQueue:
             finally:
                 self._wanted = 0
             if len(self._items) < least:
-                raise OutOfRangeError(f"{self.name} is closed, and has {len(self._items)} of the {wanted} elements asked for.")
+                raise OutOfRangeError(
+                    f"{self.name} is closed, and has {len(self._items)} of the {wanted} elements asked for."
+                )
             return [self._get() for _ in range(min(wanted, len(self._items)))]
 
     def _packed(self, components: list[Any]) -> Any:
@@ -233,10 +255,11 @@ class FIFOQueue:
 
     def as_dataset(self) -> Dataset:
         """The elements as they come, until the queue is closed and empty."""
-        specs = self.shapes and [Spec(shape, str if dtype.hasobject else dtype) for shape, dtype in zip(self.shapes, self.dtypes, strict=True)]
+        specs = self.shapes and [
+            Spec(shape, str if dtype.hasobject else dtype)
+            for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
+        ]
         return Dataset(Feed(self.name, self._drain, self._packed(specs) if specs else None))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}: {self.size()} of {self.capacity}{', closed' * self._closed}>"
-
-

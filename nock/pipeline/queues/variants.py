@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import heapq
 import itertools
-import threading
-import time
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nock.errors import InvalidValueError, NockError, brief, whole_number
+from nock.errors import InvalidValueError, whole_number
 from nock.pipeline import order
-from nock.pipeline.dataset import Dataset
-from nock.pipeline.node import Pass
-from nock.pipeline.sources import Feed
-from nock.ragged import as_array
-from nock.spec import Spec
-
 from nock.pipeline.queues.components import declared
 from nock.pipeline.queues.fifo import Element, FIFOQueue
 
@@ -31,7 +21,13 @@ class PaddingFIFOQueue(FIFOQueue):
     _default_name = "padding_fifo_queue"
 
     def __init__(
-        self, capacity: int, dtypes: Any, shapes: Any, names: Sequence[str] | None = None, shared_name: str | None = None, name: str | None = None,
+        self,
+        capacity: int,
+        dtypes: Any,
+        shapes: Any,
+        names: Sequence[str] | None = None,
+        shared_name: str | None = None,
+        name: str | None = None,
     ) -> None:
         if shapes is None:
             raise InvalidValueError("A PaddingFIFOQueue needs shapes, with None for each axis to pad.")
@@ -52,7 +48,13 @@ class PriorityQueue(FIFOQueue):
     _takes_early = False  # A batch is the smallest of what is there together.
 
     def __init__(
-        self, capacity: int, types: Any, shapes: Any = None, names: Sequence[str] | None = None, shared_name: str | None = None, name: str | None = None,
+        self,
+        capacity: int,
+        types: Any,
+        shapes: Any = None,
+        names: Sequence[str] | None = None,
+        shared_name: str | None = None,
+        name: str | None = None,
     ) -> None:
         dtypes, shapes = declared(types, shapes)
         if names is not None and len(names) == len(dtypes):
@@ -63,7 +65,9 @@ class PriorityQueue(FIFOQueue):
     def _checked(self, given: Any, *, many: bool) -> Element:
         element = super()._checked(given, many=many)
         if element[0].ndim != many:
-            raise InvalidValueError(f"A priority is one integer for each element, not an array of shape {element[0].shape}.")
+            raise InvalidValueError(
+                f"A priority is one integer for each element, not an array of shape {element[0].shape}."
+            )
         return element
 
     def _put(self, element: Element) -> None:
@@ -79,7 +83,15 @@ class RandomShuffleQueue(FIFOQueue):
     _default_name = "random_shuffle_queue"
 
     def __init__(
-        self, capacity: int, min_after_dequeue: int, dtypes: Any, shapes: Any = None, names: Sequence[str] | None = None, seed: int | None = None, shared_name: str | None = None, name: str | None = None,
+        self,
+        capacity: int,
+        min_after_dequeue: int,
+        dtypes: Any,
+        shapes: Any = None,
+        names: Sequence[str] | None = None,
+        seed: int | None = None,
+        shared_name: str | None = None,
+        name: str | None = None,
     ) -> None:
         super().__init__(capacity, dtypes, shapes, names, shared_name, name)
         if whole_number("min_after_dequeue", min_after_dequeue, 0) >= capacity > 0:
@@ -94,5 +106,3 @@ class RandomShuffleQueue(FIFOQueue):
         place = order.mix(self._seed, next(self._draws)) % len(self._items)
         self._items[place], self._items[-1] = self._items[-1], self._items[place]
         return self._items.pop()  # type: ignore[no-any-return]
-
-

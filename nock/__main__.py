@@ -1,0 +1,6 @@
+"""`python -m nock`."""
+
+from nock.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="nock")

@@ -1,0 +1,79 @@
+"""The `nock` command. Each of its commands is a module, such as `list_command`."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import sys
+import traceback
+import warnings
+from typing import Any
+
+import click
+
+from nock import __version__, kernel
+from nock.core import messages
+from nock.errors import NockError
+
+COMMANDS = ("list", "info", "prepare", "show", "audit", "verify", "export", "mirror", "remove", "new")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+        return importlib.import_module(f"nock.cli.{cmd_name}_command").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: messages.say(f"Warning: {message}")  # type: ignore[misc,assignment]
+                return super().invoke(ctx)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if ctx.params["with_traceback"]:
+                raise
+            raise click.ClickException(messages.printable(_described(error))) from None
+
+
+def _described(error: Exception) -> str:
+    """Anything unexpected is most often a slip in a user's builder, so its last line outside a library is named."""
+    if isinstance(error, NockError):
+        return str(error)
+    from nock.core.fingerprint import is_library
+
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not is_library(frame.filename) and not frame.filename.startswith("<")]
+    place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+    return messages.redact(f"{type(error).__name__}: {error}{place}. For the traceback, run nock --traceback ...")
+
+
+def _print_version(context: click.Context, _: object, wanted: bool) -> None:
+    if wanted:
+        click.echo(f"nock {__version__} ({kernel.in_use()} kernel)")
+        context.exit()
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option("--traceback", "with_traceback", is_flag=True, help="Show a failure's traceback.")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version, and which kernel is in use.",
+)
+def main(with_traceback: bool) -> None:
+    """Prepare, look at and check datasets.
+
+    NAME is dataset/config:version, a builder's .py file, or your own file, folder or glob.
+
+    \b
+    Example:
+      nock prepare mnist && nock show mnist
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every script.

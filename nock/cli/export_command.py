@@ -1,0 +1,29 @@
+"""`nock export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nock.cli import naming
+from nock.core import export, messages
+
+
+@click.command()
+@click.argument("name")
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--format", "output_format", type=click.Choice(export.FORMATS), default="parquet", show_default=True)
+@click.option("--split", "splits", multiple=True, help="Export this split only. May be repeated.")
+@click.option("--force", is_flag=True, help="Replace files that are there.")
+@naming.options
+def command(name: str, folder: Path, output_format: str, splits: tuple[str, ...], force: bool, **given: Any) -> None:
+    """Write a file for each split, and croissant.json to describe them.
+
+    \b
+    Example:
+      nock export imdb_reviews out --format jsonl --split test
+    """
+    for path in export.export(naming.prepared(name, given), folder, output_format, list(splits), force):
+        click.echo(f"Wrote {path} ({messages.size(path.stat().st_size)}).")

@@ -1,0 +1,44 @@
+"""`nock mirror`."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+import click
+
+from nock import loading
+from nock.cli import naming
+from nock.core import messages, settings
+from nock.core.prepare import build
+from nock.core.store.folder import writing
+from nock.errors import InvalidValueError
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@naming.trust
+@naming.data_dir
+def command(names: tuple[str, ...], folder: Path, trust: tuple[str, ...], data_dir: str | None) -> None:
+    """Copy datasets' checked source files into DIR, to serve as NOCK_MIRROR where there is no network.
+
+    \b
+    Example:
+      nock mirror mnist imdb_reviews/subwords8k /media/usb/mirror
+    """
+    for builder in [loading.builder(name, data_dir=data_dir) for name in names]:
+        if hasattr(builder, "_import"):
+            raise InvalidValueError("Your own files need no mirror. Copy them.")
+        downloads = build.download_manager(
+            builder, builder._adopt(None), build.Options(trusted=settings.trusted(trust))
+        )
+        build.fetch(builder, downloads)
+        for path, source in downloads._fetched.items():
+            target = folder / builder.name / source.file
+            if path.is_file():
+                with writing(target.parent):
+                    shutil.copyfile(path, aside := target.with_name(f".{target.name}.tmp"))
+                    aside.replace(target)
+                note = f" It needs NOCK_TRUST={source.sha256}" if source.trusted_in_place_of else ""
+                click.echo(f"Wrote {target} ({messages.size(target.stat().st_size)}).{note}")

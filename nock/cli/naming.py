@@ -1,0 +1,103 @@
+"""The options that say which dataset a command means."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+import numpy as np
+
+from nock import features, loading
+from nock.core import settings
+from nock.core.builder import DatasetBuilder
+from nock.core.store import upkeep
+from nock.datasets.files.builder import FORMATS
+
+_TYPES: dict[str, Any] = {"text": str, "int": np.int64, "float": np.float64, "bool": bool, "image": None, "audio": None}
+
+data_dir = click.option(
+    "--data-dir", metavar="DIR", help="Where data is kept: a folder or a URL. Default: NOCK_DATA_DIR."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+trust = click.option("--trust", multiple=True, metavar="SHA256", help="Accept this hash in place of a pinned one.")
+
+
+def _features(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, Any] | None:
+    declared = {}
+    for name, _, kind in (each.rpartition("=") for each in given):
+        if not name or kind.removesuffix("?") not in _TYPES:
+            raise click.BadParameter(f"write COLUMN=TYPE, where TYPE is one of {', '.join(_TYPES)}.")
+        made = {"text": features.Text(), "image": features.Image(), "audio": features.Audio(dtype=np.float32)}
+        feature = made.get(kind.removesuffix("?")) or _TYPES[kind.removesuffix("?")]
+        declared[name] = features.Optional(feature) if kind.endswith("?") else feature
+    return declared or None
+
+
+_OPTIONS = [
+    data_dir,
+    click.option(
+        "--max-examples", type=click.IntRange(1), metavar="N", help="A trial of N examples a split, kept apart."
+    ),
+    click.option("--label", metavar="COLUMN", help="Your files: the column that holds the class."),
+    click.option(
+        "--feature",
+        "features",
+        multiple=True,
+        callback=_features,
+        metavar="COLUMN=TYPE",
+        help=f"Your files: a column's type ({', '.join(_TYPES)}). Add ? to allow gaps.",
+    ),
+    click.option(
+        "--column-names",
+        callback=lambda _, __, given: given and given.split(","),
+        metavar="A,B",
+        help="Your files: names for the columns.",
+    ),
+    click.option("--header/--no-header", default=None, help="Your files: whether the first row is names."),
+    click.option("--delimiter", metavar="CHAR", help="Your files: the separator, or 'tab'."),
+    click.option("--quoting/--no-quoting", default=None, help="Your files: whether quotes enclose fields."),
+    click.option("--encoding", metavar="NAME", help="Your files: their encoding. Default: UTF-8."),
+    click.option(
+        "--input-format", "format", type=click.Choice(FORMATS), help="Your files: their format, if no suffix says."
+    ),
+    click.option("--skip-unreadable", is_flag=True, help="Your files: leave out those that cannot be read."),
+]
+
+
+def options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def builder(name: str, given: dict[str, Any]) -> DatasetBuilder:
+    chosen = {key: value for key, value in given.items() if value is not None and (value or key != "skip_unreadable")}
+    return loading.builder(name, **chosen)
+
+
+def prepared(name: str, given: dict[str, Any]) -> DatasetBuilder:
+    found = builder(name, given)
+    if not found.is_prepared():
+        found.download_and_prepare()
+    return found
+
+
+def stored(name: str, given: dict[str, Any]) -> list[DatasetBuilder]:
+    """Everything prepared that a name covers: without a config or a version, all of them."""
+    match = re.fullmatch(loading.NAME, name)
+    found: list[DatasetBuilder] = [
+        each
+        for each in (upkeep.prepared(settings.data_dir(given["data_dir"]), match[1]) if match else ())
+        if match
+        and match[2] in (None, each._config_name)
+        and each.version.match(match[3] or "*.*.*")
+        and given["max_examples"] in (None, each._max_examples)
+    ]
+    return found or [builder(name, given)]
+
+
+def title(found: DatasetBuilder) -> str:
+    config = f"/{found._config_name}" if found._config_name else ""
+    return f"{found.name}{config}:{found.version}{f' (trial of {found._max_examples})' if found._max_examples else ''}"

@@ -1,0 +1,46 @@
+"""`nock remove`."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nock.cli import naming
+from nock.core import messages, settings
+from nock.core.store import upkeep
+from nock.core.store.folder import Folder
+from nock.errors import NotPreparedError
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.option("--downloads", is_flag=True, help="Delete its downloaded and extracted files too.")
+@naming.options
+def command(names: tuple[str, ...], downloads: bool, **given: Any) -> None:
+    """Delete prepared data: every config and version, unless NAME has one.
+
+    Only files that nock wrote are deleted. Programs that are reading them on this machine can finish.
+
+    \b
+    Example:
+      nock remove imdb_reviews/bytes
+    """
+    for builder in [each for name in names for each in naming.stored(name, given)]:
+        freed = upkeep.remove(builder) if builder._folder.sizes() else 0
+        if downloads:
+            freed += _remove_downloads(Path(settings.local_dir(builder._root), "downloads", builder.name))
+        if not freed:
+            raise NotPreparedError(f"There is nothing of {naming.title(builder)} to remove in {builder._folder}.")
+        click.echo(f"Removed {naming.title(builder)}: {messages.size(freed)}.")
+
+
+def _remove_downloads(folder: Path) -> int:
+    own = [each for each in folder.glob("*") if re.fullmatch(r"(extracted-)?[0-9a-f]{12}(\.part)?", each.name)]
+    freed = sum(sum(Folder(str(each)).sizes().values()) for each in own)
+    for each in own:
+        shutil.rmtree(each)
+    return freed

@@ -1,0 +1,54 @@
+"""`nock verify`."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from nock.cli import naming
+from nock.core import messages
+from nock.core.store import upkeep
+from nock.datasets import CATALOG
+from nock.errors import DamagedDataError
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@naming.as_json
+@naming.options
+def command(names: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Check every byte of prepared data against its manifest. Damage gives status 1.
+
+    \b
+    Example:
+      nock verify mnist
+    """
+    results: list[dict[str, Any]] = []
+    for builder in (each for name in names for each in naming.stored(name, given)):
+        try:
+            shards, errors = upkeep.verify(builder._folder)
+        except DamagedDataError as error:
+            shards, errors = [], [error]
+        problems = [str(error).replace("prepare NAME", f"prepare {_rebuilt_by(builder, names)}") for error in errors]
+        size = sum(shard.bytes for shard in shards)
+        results.append(
+            {
+                "name": naming.title(builder),
+                "ok": not errors,
+                "shards": len(shards),
+                "bytes": size,
+                "problems": problems,
+            }
+        )
+        if not as_json and not errors:
+            click.echo(f"{naming.title(builder)} is intact: {len(shards):,} shards, {messages.size(size)}.")
+    if as_json:
+        click.echo(json.dumps(results, indent=2))
+    if found := [problem for result in results for problem in result["problems"]]:
+        raise click.ClickException(messages.printable("\n".join(found)))
+
+
+def _rebuilt_by(builder: Any, names: tuple[str, ...]) -> str:
+    return naming.title(builder).partition(":")[0] if builder.name in CATALOG or len(names) > 1 else names[0]
