@@ -115,13 +115,13 @@ def freeze(column: Any) -> Any:
 def row_bytes(column: Any) -> np.ndarray:
     """The room that each row takes in a shard."""
     if isinstance(column, (dict, tuple)):
-        return np.sum([row_bytes(leaf) for _, leaf in tree.leaves(column)], axis=0, dtype=np.int64)  # type: ignore[no-any-return]
+        return np.asarray(np.sum([row_bytes(leaf) for _, leaf in tree.leaves(column)], axis=0, dtype=np.int64))
     if isinstance(column, Nullable):
         return row_bytes(column.values)
     if isinstance(column, Ragged):
         if isinstance(column.values, np.ndarray):
-            return np.diff(column.offsets) * _item_bytes(column.values) + 8
-        return np.diff(offsets_of(row_bytes(column.values))[column.offsets]) + 8
+            return np.diff(column.offsets) * _item_bytes(column.values) + 8  # type: ignore[no-any-return]
+        return np.diff(offsets_of(row_bytes(column.values))[column.offsets]) + 8  # type: ignore[no-any-return]
     return np.full(len(column), _item_bytes(column), np.int64)
 
 
@@ -139,6 +139,7 @@ def _concatenate_leaves(path: tree.Path, parts: list[Any]) -> Any:
         gaps = [Nullable.of(part) for part in parts]
         return Nullable(concatenate([gap.values for gap in gaps]), concatenate([gap.valid for gap in gaps]))
     first = parts[0]
+    joined: Any
     if any(type(part) is not type(first) or part.shape[1:] != first.shape[1:] for part in parts):
         return _stack_leaves(path, list(itertools.chain(*parts)), True)
     if isinstance(first, Ragged):

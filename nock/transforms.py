@@ -51,7 +51,7 @@ def random_crop(images: Any, size: Size, rng: np.random.Generator, *, padding: i
     batch = given.reshape(-1, *given.shape[-3:])
     batch = np.pad(batch, [(0, 0), *edges]) if padding else batch
     down, across = (rng.integers(0, spare + 1, len(batch)) for spare in _spare(batch.shape[1:3], (height, width)))
-    windows = np.lib.stride_tricks.sliding_window_view(batch, (height, width, batch.shape[3]), (1, 2, 3))  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(batch, (height, width, batch.shape[3]), (1, 2, 3))
     return windows[np.arange(len(batch)), down, across, 0].reshape(*given.shape[:-3], height, width, -1)  # type: ignore[no-any-return]
 
 
@@ -121,7 +121,7 @@ def _each(images: Any, size: tuple[int, int], fill: Callable[[np.ndarray, np.nda
     out = np.empty((len(rows), *size, rows[0].shape[2] if rows else given.shape[-1] or 0), given.dtype)
     for image, target in zip(rows, out, strict=True):
         fill(image, target)
-    return out[0] if single else out  # type: ignore[no-any-return]
+    return out[0] if single else out
 
 
 def _resize_into(image: np.ndarray, out: np.ndarray, crop: bool) -> None:

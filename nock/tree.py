@@ -33,7 +33,11 @@ def map_across(function: Callable[[Path, list[Any]], Any], trees: Sequence[Any],
         return function(path, list(trees))
     keys = list(first) if kind is dict else range(len(first))
     for tree in trees:
-        if not isinstance(tree, kind) or len(tree) != len(first) or (kind is dict and tree.keys() != first.keys()):
+        if (
+            not isinstance(tree, kind)
+            or len(tree) != len(first)
+            or (isinstance(tree, dict) and tree.keys() != first.keys())
+        ):
             raise InvalidValueError(f"Elements differ in structure: {outline(first)} and {outline(tree)}.")
     return rebuild(first, [map_across(function, [tree[key] for tree in trees], (*path, key)) for key in keys])
 

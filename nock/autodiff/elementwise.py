@@ -43,17 +43,17 @@ maximum = _define(np.maximum, lambda g, out, a, b: _won(g, a, b), lambda g, out,
 minimum = _define(np.minimum, lambda g, out, a, b: _won(g, b, a), lambda g, out, a, b: _won(g, a, b), operands=alike)
 
 exp = _define(np.exp, lambda g, out, x: g * out)
-log = _define(np.log, lambda g, out, x: g / x)
+log: Callable[..., Tensor] = _define(np.log, lambda g, out, x: g / x)
 log1p = _define(np.log1p, lambda g, out, x: g / (1 + x))
 sqrt = _define(np.sqrt, lambda g, out, x: g / (2 * out))
 sin = _define(np.sin, lambda g, out, x: g * cos(x))
-cos = _define(np.cos, lambda g, out, x: -g * sin(x))
+cos: Callable[..., Tensor] = _define(np.cos, lambda g, out, x: -g * sin(x))
 tanh = _define(np.tanh, lambda g, out, x: g * (1 - out * out))
 abs = _define(np.abs, lambda g, out, x: g * np.sign(x.numpy()), operands=alike)
 
 
 def _won(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return g * ((a.numpy() > b.numpy()) + (a.numpy() == b.numpy()) / 2)
+    return g * ((a.numpy() > b.numpy()) + (a.numpy() == b.numpy()) / 2)  # type: ignore[no-any-return]
 
 
 def _sigmoid(x: np.ndarray) -> Any:
@@ -90,13 +90,13 @@ def leaky_relu(x: Any, negative_slope: float = 0.01) -> Tensor:
 
 def silu(x: Any) -> Tensor:
     """x * sigmoid(x)."""
-    return sigmoid(x) * x
+    return sigmoid(x) * x  # type: ignore[no-any-return]
 
 
 def gelu(x: Any) -> Tensor:
     """The Gaussian error linear unit, in its tanh approximation."""
     (x,) = as_floats(x)
-    return sigmoid(x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi)) * x
+    return sigmoid(x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi)) * x  # type: ignore[no-any-return]
 
 
 @primitive(None, lambda g, out, when, a, b: where(when, g, 0), lambda g, out, when, a, b: where(when, 0, g))

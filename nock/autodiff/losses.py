@@ -31,7 +31,7 @@ def masked_mean(x: Any, mask: Any, axis: Any = 1) -> Tensor:
     if mask is None:
         return x.mean(axis)  # type: ignore[no-any-return]
     keep = _spread("masked_mean", mask, x.shape)
-    return where(keep, x, 0).sum(axis) / np.maximum(np.broadcast_to(keep, x.shape).sum(axis), 1)
+    return where(keep, x, 0).sum(axis) / np.maximum(np.broadcast_to(keep, x.shape).sum(axis), 1)  # type: ignore[no-any-return]
 
 
 def _kept(name: str, mask: Any, x: Any) -> Any:

@@ -14,7 +14,7 @@ _Module = TypeVar("_Module", bound="Module")
 
 
 class Module:
-    """A subclass defines `forward`. Tensors and modules among its attributes, also in lists and dicts, are its parts."""
+    """A subclass defines `forward`. Its parts are the tensors and modules in its attributes, lists and dicts."""
 
     training = True
 

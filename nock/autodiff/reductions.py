@@ -38,7 +38,7 @@ def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 def _among_ties(g: Tensor, out: Tensor, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
     ties = x.numpy() == _kept(out, x, axis).numpy()
-    return _kept(g, x, axis) * (ties / ties.sum(axis, keepdims=True))
+    return _kept(g, x, axis) * (ties / ties.sum(axis, keepdims=True))  # type: ignore[no-any-return]
 
 
 @primitive(_among_ties)

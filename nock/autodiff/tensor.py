@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nock.errors import InvalidTypeError, InvalidValueError, brief
 
 # The operations are built on `Tensor`, so they are looked up when they are called.
-_ad: Any = sys.modules["nock.autodiff"]
+if TYPE_CHECKING:
+    from nock import autodiff as _ad
+else:
+    _ad = sys.modules["nock.autodiff"]
 
 
 def _operators(module: str, name: str) -> tuple[Callable[[Any, Any], Tensor], Callable[[Any, Any], Tensor]]:
@@ -23,7 +26,7 @@ def _operators(module: str, name: str) -> tuple[Callable[[Any, Any], Tensor], Ca
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Tensor]:
-    return lambda a, b: _ad.elementwise.compare(compare, a, b)  # type: ignore[no-any-return]
+    return lambda a, b: _ad.elementwise.compare(compare, a, b)
 
 
 class Tensor:
@@ -121,7 +124,8 @@ class Tensor:
     __mod__, __rmod__ = _operators("elementwise", "remainder")
     __matmul__, __rmatmul__ = _operators("products", "matmul")
     __eq__, __ne__ = _comparison(np.equal), _comparison(np.not_equal)  # type: ignore[assignment]
-    __lt__, __le__, __gt__, __ge__ = map(_comparison, (np.less, np.less_equal, np.greater, np.greater_equal))
+    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
+    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
     __and__ = __rand__ = _comparison(np.bitwise_and)
     __or__ = __ror__ = _comparison(np.bitwise_or)
     __hash__ = object.__hash__
@@ -217,8 +221,8 @@ class Tensor:
         return format(self.item(), spec) if spec else str(self)
 
     def __repr__(self) -> str:
-        values = np.array2string(self._data, prefix="")
-        return f"Tensor: shape={self.shape}, dtype={self._dtype_name}, numpy={chr(10) * (self.ndim > 1)}{values if self.ndim or self.dtype.hasobject else self._data}"
+        values = np.array2string(self._data) if self.ndim or self.dtype.hasobject else str(self._data)
+        return f"Tensor: shape={self.shape}, dtype={self._dtype_name}, numpy={chr(10) * (self.ndim > 1)}{values}"
 
 
 def _array(data: Any, dtype: Any) -> np.ndarray:

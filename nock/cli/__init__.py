@@ -28,7 +28,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: messages.say(f"Warning: {message}")  # type: ignore[misc,assignment]
+                warnings.showwarning = lambda message, *_: messages.say(f"Warning: {message}")
                 return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise

@@ -45,9 +45,8 @@ def command(
         listed = list(map(dataclasses.asdict, findings))
         click.echo(json.dumps({"name": naming.title(builder), "inputs": inputs, "labels": labels, "findings": listed}))
     else:
-        lines = [
-            f"{naming.title(builder)}: {builder.info.splits.total_num_examples:,} examples, compared by {', '.join(inputs)}."
-        ]
+        total = builder.info.splits.total_num_examples
+        lines = [f"{naming.title(builder)}: {total:,} examples, compared by {', '.join(inputs)}."]
         for finding in findings:
             lines.append(f"\n{finding.kind}: {finding.message}")
             lines += [

@@ -47,7 +47,8 @@ def roles(info: DatasetInfo) -> tuple[list[str], list[str]]:
 
 
 def audit(builder: DatasetBuilder, max_imbalance: float = MAX_IMBALANCE) -> list[Finding]:
-    info, findings = builder.info, []
+    info = builder.info
+    findings: list[Finding] = []
     inputs, labels = roles(info)
     classed = [name for name in labels if isinstance(info.features[name], ClassLabel)]
     digests: tuple[list[bytes], list[bytes]] = [], []

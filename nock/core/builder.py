@@ -85,7 +85,7 @@ class DatasetBuilder:
             config = self.builder_configs[config]
         if config is not None:
             registry.check_name("config", getattr(config, "name", config))
-        return config  # type: ignore[return-value]
+        return config
 
     @property
     def _config_name(self) -> str | None:

@@ -161,7 +161,7 @@ class _Stacked(Tensor):
     def _decode(self, stored: Any) -> Any:
         rows = stored["values"] if isinstance(stored, dict) else stored
         values = rows.values.decode() if isinstance(rows.values, columns.Blobs) else rows.values[:]
-        return np.reshape(values, (len(rows), *self._shape))  # type: ignore[arg-type]
+        return np.reshape(values, (len(rows), *self._shape))
 
 
 class _CachedTable(StoredTable):

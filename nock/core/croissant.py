@@ -55,7 +55,7 @@ def describe(info: DatasetInfo, schema: pa.Schema, files: dict[str, Path], forma
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": "_".join(
-            filter(None, (info.name, info.config_name, info.max_examples and f"trial{info.max_examples}"))
+            filter(None, (info.name, info.config_name, f"trial{info.max_examples}" if info.max_examples else None))
         ),
         "version": str(info.version),
         **{key: text for key, text in credits.items() if text},

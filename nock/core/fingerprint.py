@@ -89,7 +89,7 @@ class Fingerprint:
             yield from (
                 str(value.dtype),
                 value.shape,
-                hashlib.sha256(np.ascontiguousarray(value).view(np.uint8)).digest(),
+                hashlib.sha256(np.ascontiguousarray(value).view(np.uint8).data).digest(),
             )
         elif isinstance(value, types.CodeType):
             yield from (value.co_code, value.co_names, value.co_consts)

@@ -61,7 +61,7 @@ def _installed() -> dict[str, Any]:
 
 
 def from_file(path: str) -> type[DatasetBuilder]:
-    """Runs a Python file, with its folder on the path as for a script, and gives the builder named after it, or its last."""
+    """Runs a Python file, with its folder on the path, and gives the builder named after it, or else its last."""
     import importlib.util
 
     if not os.path.isfile(path):

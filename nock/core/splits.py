@@ -201,7 +201,9 @@ def _term(text: str) -> ReadInstruction:
     if text != name and not ((first or last) if colon else (first_unit == "shard" and not last)):
         raise InvalidValueError(advice)
     try:
-        start, stop = (bound and (float if unit == "%" and "." in bound else int)(bound) for bound in (first, last))
+        start, stop = (
+            (float if unit == "%" and "." in bound else int)(bound) if bound else None for bound in (first, last)
+        )
     except ValueError:
         raise InvalidValueError(advice) from None
-    return ReadInstruction(name, start, start + 1 if first and not colon else stop, unit)
+    return ReadInstruction(name, start, start + 1 if start is not None and not colon else stop, unit)

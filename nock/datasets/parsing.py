@@ -21,7 +21,7 @@ def members(archive: Path, *endings: str) -> list[bytes]:
     """The content of the members whose names end as given, in one pass."""
     from nock.core.downloads import archives
 
-    found = {}
+    found: dict[str, bytes] = {}
     for name, file in archives.members(archive):
         found |= {ending: file.read() for ending in endings if f"/{name}".endswith(f"/{ending}")}
     for ending in set(endings) - found.keys():

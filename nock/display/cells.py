@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -67,5 +68,5 @@ def _tokens(ids: np.ndarray, feature: Any) -> list[str] | None:
         prefixes = [encoder.decode(ids[:stop]).rstrip("\ufffd") for stop in range(min(len(ids), MOST_TOKENS) + 1)]
     except NockError:
         return None
-    pieces = [after[len(before) :] for before, after in zip(prefixes, prefixes[1:], strict=False)]
+    pieces = [after[len(before) :] for before, after in itertools.pairwise(prefixes)]
     return [*filter(None, pieces), *[f"… ({len(ids):,} tokens)"] * (len(ids) > MOST_TOKENS)]

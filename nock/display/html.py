@@ -36,7 +36,7 @@ def page(info: DatasetInfo, split: str, examples: Mapping[int, Any], charts: lis
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><title>{_text(info.full_name)}</title>'
-        f"<style>:root {{ color-scheme: light dark }} body {{ max-width: 72rem; margin: 2rem auto; padding: 0 1rem }}</style>"
+        "<style>:root { color-scheme: light dark } body { max-width: 72rem; margin: auto; padding: 2rem }</style>"
         f"<body>{_styled(body)}</body></html>\n"
     )
 

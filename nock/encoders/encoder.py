@@ -90,7 +90,7 @@ def as_entries(name: str, entries: Iterable[str | bytes] | None) -> list[str]:
 
 
 def as_texts(texts: Any) -> tuple[Any, ...] | Strings:
-    if isinstance(texts, (str, bytes)) or not isinstance(texts, Iterable):
+    if isinstance(texts, (str, bytes)) or not hasattr(texts, "__iter__"):
         raise InvalidTypeError(f"encode_batch takes many texts, not {brief(texts)}. For one, use encode.")
     if isinstance(texts, Strings):
         return texts

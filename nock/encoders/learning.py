@@ -37,7 +37,8 @@ def learn(
     for token in reserved:
         if not is_mixed(token) or token.endswith("_") or ESCAPE in token:
             raise InvalidValueError(
-                f"The reserved token {token!r} must mix letters with other characters, like '<EOS>', and not end in '_'."
+                f"The reserved token {token!r} must mix letters with other characters, like '<EOS>', "
+                "and not end in '_'."
             )
     if whole_number("target_vocab_size", target, max(258, 257 + len(reserved))) > MAX_TARGET:
         raise InvalidValueError(f"target_vocab_size must be at most {MAX_TARGET}, not {target}.")
@@ -46,8 +47,8 @@ def learn(
     if not counts:
         raise InvalidValueError("The corpus has no text to learn from.")
     fixed = [token.encode() for token in reserved]
-    for token in fixed:
-        del counts[token], counts[token + SPACE_MARK]
+    for piece in fixed:
+        del counts[piece], counts[piece + SPACE_MARK]
     chosen = _choose(_Corpus(counts, max_length), target - 257 - len(fixed)) if counts else []
     return [pieces.to_entry(piece) for piece in fixed + chosen]
 
@@ -79,7 +80,7 @@ def _characters(piece: bytes) -> list[bytes]:
 
 def _lengths(blobs: Blobs) -> np.ndarray:
     """In characters: the bytes that do not continue one."""
-    return np.add.reduceat(blobs.values & 0xC0 != 0x80, blobs.offsets[:-1], dtype=np.int64)  # type: ignore[no-any-return]
+    return np.add.reduceat(blobs.values & 0xC0 != 0x80, blobs.offsets[:-1], dtype=np.int64)
 
 
 class _Corpus:

@@ -37,7 +37,7 @@ class TokenTextEncoder(TextEncoder):
         self._buckets, self._oov_token = whole_number("oov_buckets", oov_buckets, 0), as_text(oov_token)
         self._lowercase, self._strip, self._separator = bool(lowercase), bool(strip_vocab), decode_token_separator
         self._own_tokenizer = tokenizer is not None
-        self._tokenizer = tokenizer or Tokenizer(reserved_tokens=filter(is_mixed, self._ids))
+        self._tokenizer = tokenizer or Tokenizer(reserved_tokens=[token for token in self._ids if is_mixed(token)])
 
     @property
     def tokens(self) -> list[str]:

@@ -42,7 +42,7 @@ class ClassLabel(Feature):
             with open(names_file, encoding="utf-8-sig") as file:
                 names = [line.strip() for line in file if line.strip()]
         if names is not None:
-            self.names = names  # type: ignore[assignment]
+            self.names = names
 
     @property
     def num_classes(self) -> int | None:

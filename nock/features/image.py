@@ -33,7 +33,7 @@ class Image(Feature):
         use_colormap: bool = False,
         doc: str | None = None,
     ) -> None:
-        self._shape: Any = as_shape((None, None, 3) if shape is None else shape)
+        self._shape: tuple[Any, ...] = as_shape((None, None, 3) if shape is None else shape)
         self._dtype, self.doc = as_dtype(np.uint8 if dtype is None else dtype), doc
         if len(self._shape) != 3 or self._shape[2] not in (1, 2, 3, 4):
             raise InvalidValueError(
@@ -41,7 +41,7 @@ class Image(Feature):
             )
         if self._dtype not in (np.uint8, np.uint16):
             raise UnsupportedError(f"An Image holds uint8 or uint16, not {dtype_name(self._dtype)}. Use a Tensor.")
-        self._is_raw = None not in self._shape and math.prod(self._shape[:2]) <= MAX_RAW_PIXELS
+        self._is_raw = None not in self._shape and math.prod(size or 0 for size in self._shape[:2]) <= MAX_RAW_PIXELS
         self._decode_rows = 0 if self._is_raw else 8
 
     @property

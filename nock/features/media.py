@@ -19,7 +19,6 @@ def file_bytes(value: Any) -> tuple[bytes, str] | None:
             with open(value, "rb") as file:
                 return file.read(), os.fspath(value)
     except OSError as error:
-        raise FeatureError(
-            f"cannot read {getattr(value, 'name', value) if hasattr(value, 'read') else value}: {error.strerror or error}."
-        ) from None
+        name = getattr(value, "name", value) if hasattr(value, "read") else value
+        raise FeatureError(f"cannot read {name}: {error.strerror or error}.") from None
     return None

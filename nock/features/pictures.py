@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 import simplejpeg
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from nock.features.feature import FeatureError
 
@@ -33,7 +33,7 @@ def decode(data: Any, channels: int, dtype: np.dtype, at_least: tuple[int, int] 
             pixels = _jpeg(data, image, channels, at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least))
         else:
             pixels = _converted(image, channels, dtype)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise FeatureError("it is empty" if not len(data) else f"it is not one of {', '.join(FORMATS)}") from None
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         raise FeatureError(str(error).rstrip(".")) from None

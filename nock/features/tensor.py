@@ -84,7 +84,7 @@ class Tensor(Feature):
             return blobs.join(encoded)
         if None in self._shape:
             return Ragged._of(np.concatenate([self._filler(), *encoded]), offsets_of([len(row) for row in encoded]))
-        return np.array(encoded, self._dtype).reshape(len(encoded), *self._shape)  # type: ignore[arg-type]
+        return np.array(encoded, self._dtype).reshape(len(encoded), *self._shape)
 
     def _encode_column(self, values: Any) -> Any:
         column = from_arrow(values) if is_arrow(values) else values

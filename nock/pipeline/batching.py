@@ -35,7 +35,7 @@ class Batch(Node):
         return map_known(lambda spec: spec.batched(self.size if even else None), self.parent.spec)
 
     def rows_of(self, batches: np.ndarray, size: int) -> np.ndarray:
-        return (batches[:, None] * self.size + np.arange(size)).reshape(-1)
+        return (batches[:, None] * self.size + np.arange(size)).reshape(-1)  # type: ignore[no-any-return]
 
     def _expand(self, requests: Iterable[Request], plan: deque[list[int]]) -> Iterator[Request]:
         """Requests for the rows of batches. `plan` is told `[size, number of batches]` for each."""
@@ -103,7 +103,7 @@ class DistributedBatch(Batch):
 
     def rows_of(self, batches: np.ndarray, size: int) -> np.ndarray:
         # Padding is real rows from the start of the epoch, so that it has every shape and range that data has.
-        return self._positions(batches[:, None]).reshape(-1) % self.total
+        return self._positions(batches[:, None]).reshape(-1) % self.total  # type: ignore[no-any-return]
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         requests, seen = tap(requests)
@@ -146,4 +146,4 @@ class Unbatch(Node):
 
 
 def _rows_in(leaf: Any) -> int | None:
-    return len(leaf) if isinstance(leaf, (list, Ragged)) or getattr(leaf, "ndim", 0) else None
+    return len(leaf) if isinstance(leaf, (list, Ragged)) or getattr(leaf, "ndim", 0) > 0 else None

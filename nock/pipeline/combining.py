@@ -90,7 +90,7 @@ class Concatenate(Interleave):
 
 
 class Mix(Interleave):
-    """Spreads each parent evenly: the first takes its share of all positions, the next its share of the rest, and so on.
+    """Spreads each parent evenly: the first takes its share of all positions, and the next its share of the rest.
 
     Any position is found by arithmetic, so a mixture can be indexed, shuffled and given to ranks.
     """

@@ -86,4 +86,4 @@ def _by_group(groups: np.ndarray, classes: np.ndarray, quotas: np.ndarray, seed:
             taken[group] = True
     if taken.all() or not taken.any():
         taken[sizes.argmin()] ^= True
-    return taken[groups]
+    return taken[groups]  # type: ignore[no-any-return]

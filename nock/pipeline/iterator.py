@@ -62,7 +62,7 @@ class DatasetIterator:
     def _start(self) -> Scan:
         if self._finished:
             return _DONE
-        run = self._make_pass(self._draws)
+        run: Pass = self._make_pass(self._draws)
         self._release = weakref.finalize(self, _close, run, os.getpid())
         self._scan = run.scan(self._node, self._cursor, 0)
         return self._scan
@@ -99,7 +99,8 @@ class DatasetIterator:
             raise InvalidValueError(f"This is not the state of a nock iterator: {brief(state)}.")
         if state["version"] != STATE_VERSION:
             raise InvalidValueError(
-                f"This state has format version {state['version']!r}, and this nock reads {STATE_VERSION}. Upgrade nock."
+                f"This state has format version {state['version']!r}, and this nock reads {STATE_VERSION}. "
+                "Upgrade nock."
             )
         for step, (saved, own) in enumerate(itertools.zip_longest(state.get("pipeline") or (), pipeline), 1):
             if saved != own:

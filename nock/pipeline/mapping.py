@@ -168,7 +168,8 @@ class Map(Node):
         blocks = run.read(self.parent, requests)
         if self.vectorized:
             places = itertools.chain.from_iterable(request.places() for request in seen)
-            tasks = ((block, list(itertools.islice(places, len(block)))[0], None) for block in _widened(blocks))
+            runs = ((block, list(itertools.islice(places, len(block)))) for block in _widened(blocks))
+            tasks = ((block, own[0], None) for block, own in runs)
             return (rows for rows, _ in self._by_block(tasks, run))
         labels = (pair for request in seen for pair in zip(request.places(), self._keys(request, run), strict=False))
         elements = itertools.chain.from_iterable(blocks)
@@ -211,9 +212,8 @@ class Map(Node):
         work = (([(item[0], item[2]) for item in group], group) for group in chunks(items, lambda: size))
         for outcome, group in self._outcomes(task, work, run):
             if self._spec is None and outcome.results:
-                known = self.parent.spec
                 self._spec = tree.map_leaves(
-                    lambda path: None if path is None else tree.at(known, path), outcome.origins
+                    lambda path: None if path is None else tree.at(self.parent.spec, path), outcome.origins
                 )
             yield from zip(outcome.results, [item[3] for item in group], strict=False)
             if outcome.error is not None:
@@ -244,7 +244,10 @@ class Map(Node):
 def _widened(blocks: Iterator[Block]) -> Iterator[Block]:
     """Joins elements that come one at a time."""
     for columnar, group in itertools.groupby(blocks, lambda block: isinstance(block, Rows)):
-        yield from group if columnar else chunks(itertools.chain.from_iterable(group), lambda: MAX_TASK)
+        if columnar:
+            yield from group
+        else:
+            yield from chunks(itertools.chain.from_iterable(group), lambda: MAX_TASK)
 
 
 class Filter(Node):

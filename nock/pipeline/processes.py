@@ -23,7 +23,7 @@ import numpy as np
 from nock.errors import InvalidTypeError, WorkerError
 from nock.pipeline.node import Stopped
 
-_START = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from nock.pipeline.processes import serve; serve()"
+_START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__} as p; p.serve()"
 _LARGE = 4096
 
 

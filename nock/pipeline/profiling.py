@@ -74,6 +74,7 @@ def table(stages: list[Stage]) -> str:
     for stage in stages:
         rate = f"{stage.elements / stage.seconds:,.0f}" if stage.seconds else "-"
         lines.append(
-            f"{stage.name:<{width}}  {stage.elements:>10,}  {stage.seconds:>8.3f}  {stage.seconds / total:>5.0%}  {rate:>12}"
+            f"{stage.name:<{width}}  {stage.elements:>10,}  {stage.seconds:>8.3f}  "
+            f"{stage.seconds / total:>5.0%}  {rate:>12}"
         )
     return "\n".join(lines)

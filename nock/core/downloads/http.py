@@ -32,7 +32,7 @@ class _Again(Exception):
 
 
 class Transfer:
-    """`pinned` says that a hash will judge the result. Otherwise a part is continued only if the server vouches for it."""
+    """`pinned` says that a hash will judge the result. Otherwise a part goes on only if the server vouches."""
 
     def __init__(self, url: str, part: Path, *, pinned: bool, limit: int | None, cancelled: threading.Event) -> None:
         self.url, self.part, self.pinned, self.limit, self.cancelled = url, part, pinned, limit, cancelled

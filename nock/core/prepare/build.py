@@ -101,7 +101,7 @@ def _build_once(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
             and not builder._folder.is_local
             and (now := builder._current()) not in (None, before)
         ):
-            return now  # type: ignore[return-value]
+            return now
         raise
 
 

@@ -50,7 +50,7 @@ def key_hashes(keys: list[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join([hashlib.blake2b(key, digest_size=8).digest() for key in keys]), "<u8")
 
 
-def chunks(items: Iterable[Any], features: FeaturesDict, default: str | None) -> Iterator[Chunk]:
+def chunks(items: Iterable[Any], features: FeaturesDict, default: Any) -> Iterator[Chunk]:
     """Chunks start at one row and grow while they are light, so that large examples do not pile up."""
     held: dict[str, tuple[list[Any], list[bytes]]] = {}
     most, encode = 1, features.encode_example

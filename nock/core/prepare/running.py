@@ -7,7 +7,7 @@ import contextlib
 import functools
 import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 
 from nock.core import messages
@@ -59,7 +59,7 @@ def _run_pickled(call: bytes) -> Output:
 
 
 def _on(
-    executor: Executor, calls: dict[int, Callable[[], Output]], modules: Iterable[str]
+    executor: Executor, calls: Mapping[int, Callable[[], Output]], modules: Iterable[str]
 ) -> Iterator[tuple[int, Output]]:
     futures = {}
     try:

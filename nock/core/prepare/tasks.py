@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -47,7 +48,7 @@ class Output:
         return Output(shards, {split: [Run(*each) for each in listed] for split, listed in saved["runs"].items()})
 
     def files(self) -> list[str | None]:
-        return [each.file for listed in (*self.shards.values(), *self.runs.values()) for each in listed]
+        return [each.file for each in itertools.chain[Shard | Run](*self.shards.values(), *self.runs.values())]
 
 
 @dataclasses.dataclass

@@ -85,7 +85,7 @@ class StoredTable(Table):
         return int(self._features._decode_rows)
 
     @property
-    def features(self) -> Any:  # type: ignore[override]
+    def features(self) -> Any:
         return self._shaped(dict(self._features))
 
     @functools.cached_property

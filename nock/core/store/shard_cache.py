@@ -59,10 +59,10 @@ def _reserve(root: str, path: str, size: int) -> None:
 def _evict(root: str, name: str) -> bool:
     """A part whose lock is free was left by a process that died."""
     part = name.endswith(".part")
-    with locks.hold(root, os.path.join(root, name[:2]), wait=False) if part else contextlib.nullcontext(True) as free:
-        with contextlib.suppress(OSError):
-            if free:
-                os.remove(os.path.join(root, name))
+    lock = locks.hold(root, os.path.join(root, name[:2]), wait=False) if part else contextlib.nullcontext(True)
+    with lock as free, contextlib.suppress(OSError):
+        if free:
+            os.remove(os.path.join(root, name))
     return not os.path.exists(os.path.join(root, name))
 
 

@@ -108,7 +108,7 @@ class NumPy(_Binary):
                     if _split_of(name) == self.only_split
                 }
             headers = {name: self._header(name, file) for name, file in arrays.items()}
-            lengths = {name: shape[0] if shape else None for name, (shape, _, _) in headers.items()}
+            lengths: dict[str, Any] = {name: shape[0] if shape else None for name, (shape, _, _) in headers.items()}
             if len(set(lengths.values())) != 1 or None in lengths.values():
                 raise InvalidValueError(f"The arrays of {self.entry} must have one number of rows, and have {lengths}.")
             total, width = (
@@ -128,7 +128,8 @@ class NumPy(_Binary):
         header = (form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0)(file)
         if header[2].kind in "OVc":
             raise InvalidValueError(
-                f"The array {name!r} in {self.entry} holds {header[2]}. nock reads numbers and text, and never unpickles objects."
+                f"The array {name!r} in {self.entry} holds {header[2]}. "
+                "nock reads numbers and text, and never unpickles objects."
             )
         return header
 

@@ -146,15 +146,16 @@ class Delimited(Reader):
                     line = rows.line_num
             except csv.Error as error:
                 raise InvalidValueError(
-                    f"{self.entry}, line {line + 1}: a quote is not closed, or text follows it ({error}). Within quotes, "
-                    "write a quote twice. If this file's quotes are only text, pass quoting=False."
+                    f"{self.entry}, line {line + 1}: a quote is not closed, or text follows it ({error}). "
+                    "Within quotes, write a quote twice. If this file's quotes are only text, pass quoting=False."
                 ) from None
 
     def _fault(self, cause: object) -> InvalidValueError:
         for line, row in self._records():
             if len(row) != len(self.dialect.names):
                 return InvalidValueError(
-                    f"{self.entry}, line {line}: there are {len(row)} fields, and {len(self.dialect.names)} columns separated by "
+                    f"{self.entry}, line {line}: there are {len(row)} fields, and {len(self.dialect.names)} columns "
+                    "separated by "
                     f"{self.dialect.delimiter!r}: {brief(row)}. Mend the line, or give the right delimiter."
                 )
         return InvalidValueError(f"Cannot read {self.entry}: {cause}.")

@@ -8,6 +8,8 @@ import io
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
 from nock.datasets.files.builder import Options
 from nock.datasets.files.entries import Entry
@@ -82,11 +84,11 @@ def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dial
     return Dialect(delimiter, quoting, names, unnamed, skip, comma and not point, spaced)
 
 
-def reader(lines: object, delimiter: str, quoting: bool, *, strict: bool = False) -> csv._reader:
+def reader(lines: Iterable[str], delimiter: str, quoting: bool, *, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     return csv.reader(
         lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE, strict=strict
-    )  # type: ignore[arg-type]
+    )
 
 
 def _rows(sample: str, delimiter: str, quoting: bool, cut: bool) -> Rows:
@@ -102,7 +104,7 @@ def _width(rows: Rows) -> int:
 
 
 def _regularity(rows: Rows) -> float:
-    """The share of rows that are as wide as the header. A separator that splits nothing, or not the header, scores 0."""
+    """The share of rows that are as wide as the header. A separator that leaves the header whole scores 0."""
     if not any(any(row) for _, row in rows):
         return 0
     start = _header_row(rows)

@@ -83,6 +83,7 @@ class Entry(NamedTuple):
 
     def undecodable(self, encoding: str, cause: object) -> InvalidValueError:
         return InvalidValueError(
-            f"{self} is not {encoding.removesuffix('-sig')} text ({getattr(cause, 'reason', cause)}). Give its encoding: "
+            f"{self} is not {encoding.removesuffix('-sig')} text ({getattr(cause, 'reason', cause)}). "
+            "Give its encoding: "
             "Windows saves encoding='cp1252', and its \"Unicode\" is encoding='utf-16'."
         )

@@ -134,8 +134,10 @@ def _kind(found: list[Entry], paths: dict[str | None, list[str]], options: Optio
     if not counts:
         names = ", ".join(entry.name for entry in found[:3]) or "hidden files"
         raise InvalidValueError(
-            f"nock finds nothing that it reads in {messages.redact(next(iter(paths.values()))[0])}, only {names}. It reads images, "
-            "audio, text, CSV, TSV, JSON, Parquet, Arrow and NumPy files. Save a spreadsheet as CSV, or name the format with format=."
+            f"nock finds nothing that it reads in {messages.redact(next(iter(paths.values()))[0])}, "
+            f"only {names}. It reads images, "
+            "audio, text, CSV, TSV, JSON, Parquet, Arrow and NumPy files. "
+            "Save a spreadsheet as CSV, or name the format with format=."
         )
     return max(counts, key=lambda kind: (counts[kind] * (1 + (kind in _MEDIA)), kind == "table"))
 

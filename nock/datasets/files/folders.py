@@ -100,8 +100,8 @@ class FolderPlan:
                 held = [each.to_pylist() if hasattr(each, "to_pylist") else each for each in block.columns.values()]
                 for row in (dict(zip(block.columns, values, strict=True)) for values in zip(*held, strict=True)):
                     named = row[plan.shape.name_of(column)]
-                    if entry := find(table, named):
-                        items.append((entry.name, entry, row))
+                    if file := find(table, named):
+                        items.append((file.name, file, row))
                     else:
                         absent.append(f"{table.name}: {named}")
         if absent and not self.options.skip_unreadable:
@@ -161,7 +161,8 @@ class FolderPlan:
         if bad and (not self.options.skip_unreadable or all(problems)):
             lines = "".join(f"\n  {entry}: {found}" for entry, found in itertools.islice(bad.items(), 50))
             raise InvalidValueError(
-                f"{len(bad)} files cannot be read. To leave them out, pass skip_unreadable=True (--skip-unreadable).{lines}"
+                f"{len(bad)} files cannot be read. "
+                f"To leave them out, pass skip_unreadable=True (--skip-unreadable).{lines}"
             )
         self.report.unreadable |= {entry.name: found for entry, found in bad.items()}
         self.items, self._surveyed = [item for item in self.items if item[1] not in bad], True
@@ -238,7 +239,7 @@ def _naming_column(table: Entry, options: Options, find: Any) -> str | None:
     }
     best = max(scores, key=lambda name: (scores[name], isinstance(columns[name][0], str)), default=None)
     if best and scores[best] >= (0.5 if "metadata" not in table.name.lower() else 0.001):
-        return best
+        return str(best)
     if "metadata" in table.name.lower():
         raise InvalidValueError(f"No column of {table} names the files beside it. Add one, such as file_name.")
     return None

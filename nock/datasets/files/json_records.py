@@ -22,7 +22,7 @@ from nock.datasets.files.schemas import MOST_DEPTH, MOST_FIELDS
 from nock.errors import InvalidValueError, brief
 
 MOST_VALUE_CHARACTERS = 1 << 29
-_SHAPES = {dict: "an object", list: "a list"}
+_SHAPES: dict[Any, str] = {dict: "an object", list: "a list"}
 
 
 class _Float(float):
@@ -101,7 +101,8 @@ class _Document:
     def _more(self) -> bool:
         if len(self.text) - self.at > MOST_VALUE_CHARACTERS:
             raise self._fault(
-                f"one value is past the limit of {MOST_VALUE_CHARACTERS >> 20} Mi characters. Save the records as JSON Lines"
+                f"one value is past the limit of {MOST_VALUE_CHARACTERS >> 20} Mi characters. "
+                "Save the records as JSON Lines"
             )
         more = self.file.read(max(chunks.CHUNK_BYTES, len(self.text) - self.at))
         self.text, self.at, self.ended = self.text[self.at :] + more, 0, not more
@@ -213,8 +214,9 @@ def _array(values: list[Any], known: pa.DataType, path: tuple[str, ...]) -> pa.A
         raise _Misfit(
             place,
             path,
-            f"it is {_SHAPES.get(type(values[place]), brief(values[place]))} here, and {_SHAPES.get(shape, 'a single value')} elsewhere",
-        )  # type: ignore[arg-type]
+            f"it is {_SHAPES.get(type(values[place]), brief(values[place]))} here, "
+            f"and {_SHAPES.get(shape, 'a single value')} elsewhere",
+        )
     if shape and len(path) > MOST_DEPTH:
         raise _Misfit(
             next((place for place, value in enumerate(values) if value), 0),
@@ -261,7 +263,11 @@ def _list(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: An
 
 
 def _scalars(values: list[Any], kinds: set[type], known: pa.DataType, path: tuple[str, ...]) -> pa.Array:
-    kinds = kinds | {pa.null(): set(), pa.bool_(): {bool}, pa.int64(): {int}, pa.float64(): {float}}.get(known, {str})
+    kinds = (
+        kinds
+        if known == pa.null()
+        else kinds | {{pa.bool_(): bool, pa.int64(): int, pa.float64(): float}.get(known, str)}
+    )
     kind = (
         pa.bool_()
         if kinds == {bool}

@@ -29,7 +29,7 @@ class Reader:
         return [None]
 
     def blocks(self, span: Any, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
-        """Where a format has no types, columns are at least as wide as in `known`. Columns but `only` may be left out."""
+        """Where a format has no types, columns are at least as wide as in `known`. Only `only` is needed."""
         raise NotImplementedError
 
     def place(self, row: int) -> str:

@@ -93,7 +93,8 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def feature_of(field: pa.Field) -> Any:
-    kind, shape = field.type, []
+    kind = field.type
+    shape: list[int] = []
     while _is.is_fixed_size_list(kind) and not kind.value_field.nullable:
         kind, shape = kind.value_type, [*shape, kind.list_size]
     feature: Any

@@ -28,8 +28,14 @@ from nock.datasets.files.reader import Reader
 from nock.datasets.files.report import Report, class_names, some
 from nock.errors import InvalidValueError, NockError, brief, unknown
 
-READERS = {"csv": Delimited, "tsv": Delimited, "text": Lines, "json": JsonRecords, "jsonl": JsonRecords}
-READERS |= {"parquet": Parquet, "arrow": Arrow, "npz": NumPy, "npy": NumPy}  # type: ignore[dict-item]
+READERS: dict[str, type[Reader]] = {
+    "csv": Delimited,
+    "tsv": Delimited,
+    "text": Lines,
+    "json": JsonRecords,
+    "jsonl": JsonRecords,
+}
+READERS |= {"parquet": Parquet, "arrow": Arrow, "npz": NumPy, "npy": NumPy}
 GUESSED_FROM_FILES = 20
 
 
@@ -78,7 +84,7 @@ class Shape:
 
 
 def _widened(known: pa.Field, seen: pa.Field, reader: Reader) -> pa.Field:
-    """An empty CSV cell is a gap among numbers, and empty text among text. Metadata marks gaps that are only such cells."""
+    """An empty CSV cell is a gap among numbers, and empty text among text. Metadata marks gaps of only that kind."""
     field = schemas.widened(known, seen)
     only_cells = isinstance(reader, Delimited) and (known.metadata or not known.nullable)
     if not only_cells:
@@ -126,7 +132,8 @@ class TablePlan:
                 and (cell := cells.why_text(array))
             ):
                 notes[f"text {name}"] = (
-                    f"{name!r} is kept as text, since {reader.entry.name} has {brief(cell)} in it. To read numbers, declare it in features."
+                    f"{name!r} is kept as text, since {reader.entry.name} has {brief(cell)} in it. "
+                    "To read numbers, declare it in features."
                 )
         if absent := sorted(before.keys() ^ arrays.keys()) if before and not isinstance(reader, JsonRecords) else ():
             notes[f"columns {reader.entry}"] = (

@@ -27,7 +27,7 @@ def _tensor(leaf: Any) -> Any:
     if leaf.dtype.kind not in "biuf":
         return leaf.tolist()
     # A tensor is always writable, so it must not share stored memory.
-    return torch.from_numpy(np.require(leaf, requirements="CW"))
+    return torch.from_numpy(np.require(np.asarray(leaf), requirements=["C", "W"]))
 
 
 def _tensors(element: Any) -> Any:
@@ -56,7 +56,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc,name-
         if worker.num_workers > MOST_WORKERS:
             raise InvalidValueError(f"At most {MOST_WORKERS} workers can share a dataset.")
         self._own_passes += 1
-        # A loader gives each pass's workers consecutive seeds, or else keeps its workers, which then count for themselves.
+        # A loader gives each pass's workers consecutive seeds, or keeps its workers, which then count the passes.
         return self._share(worker.id, worker.num_workers, (worker.seed - worker.id + self._own_passes) % 2**62 + 1)
 
     def _share(self, index: int, count: int, this_pass: int) -> Iterator[Any]:

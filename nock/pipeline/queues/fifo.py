@@ -85,10 +85,10 @@ class FIFOQueue:
         """How many elements must stay while the queue is open."""
         return 0
 
-    def _stack(self, rows: list[np.ndarray], shape: tuple[int | None, ...], dtype: np.dtype) -> np.ndarray:
+    def _stack(self, rows: list[np.ndarray], shape: tuple[Any, ...], dtype: np.dtype) -> np.ndarray:
         if None in shape:
             raise InvalidValueError(f"Elements of shape {shape} cannot be stacked. Use a PaddingFIFOQueue.")
-        return np.array(np.stack(rows)) if rows else np.empty((0, *shape), dtype)  # type: ignore[arg-type]
+        return np.array(np.stack(rows)) if rows else np.empty((0, *shape), dtype)
 
     # State
 
@@ -170,12 +170,12 @@ class FIFOQueue:
             given = [given[name] for name in self.names or ()]
         elif len(self.dtypes) == 1:
             # TensorFlow wraps a lone component in a tuple or a list, which then shows as one axis too many.
-            listed = isinstance(given, list) and len(given) == 1 and self.shapes is not None
+            listed = isinstance(given, list) and len(given) == 1 and bool(self.shapes)
             wrapped = (
                 np.ndim(given[0]) == len(self.shapes[0]) + many
-                if listed
+                if listed and self.shapes
                 else isinstance(given, tuple) and len(given) == 1
-            )  # type: ignore[index]
+            )
             given = given if wrapped else [given]
         if not isinstance(given, (list, tuple)) or len(given) != len(self.dtypes):
             raise InvalidValueError(f"An element has {len(self.dtypes)} components, not {brief(given)}.")
@@ -255,9 +255,9 @@ class FIFOQueue:
 
     def as_dataset(self) -> Dataset:
         """The elements as they come, until the queue is closed and empty."""
-        specs = self.shapes and [
+        specs = [
             Spec(shape, str if dtype.hasobject else dtype)
-            for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
+            for shape, dtype in zip(self.shapes or (), self.dtypes, strict=False)
         ]
         return Dataset(Feed(self.name, self._drain, self._packed(specs) if specs else None))
 

@@ -37,7 +37,8 @@ class PaddingFIFOQueue(FIFOQueue):
         widest = [max([size or 0, *[row.shape[axis] for row in rows]]) for axis, size in enumerate(shape)]
         out = np.full((len(rows), *widest), "" if dtype.hasobject else 0, dtype)
         for place, row in enumerate(rows):
-            out[(place, *map(slice, row.shape), ...)] = row
+            corner: Any = (place, *map(slice, row.shape), ...)
+            out[corner] = row
         return out
 
 
