@@ -138,9 +138,10 @@ def _concatenate_leaves(path: tree.Path, parts: list[Any]) -> Any:
     if any(isinstance(part, Nullable) for part in parts):
         gaps = [Nullable.of(part) for part in parts]
         return Nullable(concatenate([gap.values for gap in gaps]), concatenate([gap.valid for gap in gaps]))
+    parts = [part[:] if isinstance(part, Bits) else part for part in parts]
     first = parts[0]
     joined: Any
-    if any(type(part) is not type(first) or part.shape[1:] != first.shape[1:] for part in parts):
+    if len(set(map(_form, parts))) > 1:
         return _stack_leaves(path, list(itertools.chain(*parts)), True)
     if isinstance(first, Ragged):
         offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
@@ -150,6 +151,14 @@ def _concatenate_leaves(path: tree.Path, parts: list[Any]) -> Any:
         joined = np.concatenate(parts)
     stored = not any(getattr(part, "offsets", part).flags.writeable for part in parts if not isinstance(part, Ragged))
     return freeze(joined) if stored else joined
+
+
+def _form(column: Any) -> Any:
+    """What columns must share to be joined without looking at each row."""
+    if isinstance(column, Ragged):
+        inner = column.values.shape[1:] if isinstance(column.values, np.ndarray) else ()
+        return type(column), inner, None if column.shapes is None else column.shapes.shape[1]
+    return type(column), column.shape[1:]
 
 
 def stack(elements: Sequence[Any], is_ragged: Callable[[tree.Path, Any], bool]) -> Any:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from nock import tree
 from nock.core import registry, settings
 from nock.core.builder import DatasetBuilder
@@ -143,7 +145,7 @@ def as_numpy(data: Any) -> Any:
         return data.map(_untensor) if any(node.label == "as_tensors()" for node in data._node.walk()) else data
     if hasattr(data, "as_numpy_iterator"):
         return Dataset.from_generator(data.as_numpy_iterator)
-    return data.numpy() if hasattr(data, "numpy") else data
+    return np.asarray(data.numpy())[()] if hasattr(data, "numpy") else data
 
 
 def _untensor(*element: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nock import kernel
+from nock import kernel, tree
 from nock.errors import InvalidValueError, OutOfBoundsError, whole_number
 
 _rows = kernel.load("rows")
@@ -98,7 +98,14 @@ class Ragged:
             bounds = self.offsets[start : max(start, stop) + 1]
             first = bounds[0]
             shapes = None if self.shapes is None else self.shapes[start:stop]
-            return self._of(self.values[first : bounds[-1]], bounds - first, shapes)
+            span = slice(first, bounds[-1])
+            # Stored, a sequence of dicts has a dict for its values.
+            values = (
+                tree.map_leaves(operator.itemgetter(span), self.values)
+                if type(self.values) is dict
+                else self.values[span]
+            )
+            return self._of(values, bounds - first, shapes)
         if isinstance(index, (slice, list)) or np.ndim(index):
             from nock.columns import take
 

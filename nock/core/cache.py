@@ -89,10 +89,24 @@ def _feature(path: tree.Path, values: list[Any], declared: Spec | None) -> Any:
     if isinstance(first, Ragged) and not declared:
         declared = Spec.of(first)
     spec = declared or Spec.of(first)
+    if spec.optional and spec.shape and any(_has_gaps(value, spec) for value in values):
+        items: Any = Optional(spec.dtype)
+        for _ in spec.shape:
+            items = Sequence(items)
+        return Optional(items) if any(value is None for value in values) else items
     shape = spec.shape if declared else (None,) * len(spec.shape)
     feature: Any = Tensor(shape=shape[isinstance(first, Ragged) :], dtype=spec.dtype)
     feature = Sequence(feature) if isinstance(first, Ragged) else feature
     return Optional(feature) if spec.optional or any(value is None for value in values) else feature
+
+
+def _has_gaps(sequence: Any, spec: Spec) -> bool:
+    """Whether its items, and not only the whole of it, may be None."""
+    while isinstance(sequence, Ragged):
+        sequence = sequence.values
+    if not isinstance(sequence, np.ndarray) or not sequence.dtype.hasobject:
+        return False
+    return spec.dtype not in (str, bytes) or None in sequence
 
 
 def _chunks(node: Node) -> Iterator[list[Any]]:

@@ -52,7 +52,7 @@ def observed(name: str, array: pa.Array) -> pa.Field:
     elif _is.is_nested(kind):
         item = observed("item", present.flatten())
         kind = pa.list_(item, kind.list_size) if _is.is_fixed_size_list(kind) else pa.large_list(item)
-    return pa.field(name, kind, array.null_count > 0)
+    return pa.field(name, kind).with_nullable(array.null_count > 0)
 
 
 def widened(known: pa.Field, seen: pa.Field) -> pa.Field:
@@ -75,7 +75,7 @@ def widened(known: pa.Field, seen: pa.Field) -> pa.Field:
             kind = pa.unify_schemas([pa.schema([("", a)]), pa.schema([("", b)])], promote_options="permissive")[0].type
         except pa.ArrowException:
             kind = TEXT
-    return pa.field(known.name, kind, known.nullable or seen.nullable)
+    return pa.field(known.name, kind).with_nullable(known.nullable or seen.nullable)
 
 
 def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -73,7 +73,7 @@ class Shape:
                 if isinstance(reader, Delimited) and array.type == pa.null():
                     seen = seen.with_metadata({"blank": ""})
                 self.fields[name] = _widened(
-                    self.fields.get(name, pa.field(name, pa.null(), self.started)), seen, reader
+                    self.fields.get(name, pa.field(name, pa.null()).with_nullable(self.started)), seen, reader
                 )
             except (InvalidValueError, pa.ArrowException) as error:
                 raise InvalidValueError(f"{reader.entry}, field {name!r}: {error}.") from None

@@ -1,0 +1,119 @@
+"""Small builders and files that many tests share."""
+
+import io
+import itertools
+import tarfile
+import wave
+import zipfile
+
+import numpy as np
+from PIL import Image
+
+import nock
+from nock import features
+
+_numbers = itertools.count()
+
+
+def make(columns, splits, *, data_dir=None, **info):
+    """A builder of its own name. `splits` is what `_split_generators` returns, or a function of its argument."""
+
+    class Made(nock.core.GeneratorBasedBuilder):
+        name = f"made_{next(_numbers)}"
+        VERSION = "1.0.0"
+
+        def _info(self):
+            return nock.core.DatasetInfo(builder=self, features=columns, **info)
+
+        def _split_generators(self, dl_manager):
+            return splits(dl_manager) if callable(splits) else splits
+
+    return Made(data_dir=data_dir)
+
+
+def stored(feature, values, **options):
+    """Values as they come back from a prepared dataset."""
+    builder = make(
+        {"x": feature}, {"train": [(key, {"x": value}) for key, value in enumerate(values)]}, disable_shuffling=True
+    )
+    builder.download_and_prepare(**options)
+    return builder.as_dataset("train")
+
+
+def numbered(start, stop):
+    for number in range(start, stop):
+        yield number, {"id": number, "text": f"row {number} " * (number % 7), "label": number % 3}
+
+
+class Numbers(nock.core.GeneratorBasedBuilder):
+    VERSION = "1.0.0"
+
+    def _info(self):
+        columns = {"id": np.int64, "text": features.Text(), "label": features.ClassLabel(num_classes=3)}
+        return nock.core.DatasetInfo(builder=self, features=columns, supervised_keys=("id", "label"))
+
+    def _split_generators(self, dl_manager):
+        parts = [nock.core.Part(numbered, start=start, stop=start + 250) for start in range(0, 1000, 250)]
+        return {"train": parts, "test": numbered(1000, 1100)}
+
+
+def numbers(shard_bytes=8000, executor=None, **options):
+    builder = Numbers(**options)
+    builder.download_and_prepare(max_shard_bytes=shard_bytes, executor=executor)
+    return builder
+
+
+def plain(value):
+    """Elements as nested lists and dicts, which `==` compares."""
+    if isinstance(value, dict):
+        return {key: plain(child) for key, child in value.items()}
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype != object:
+        return value.tolist()
+    return list(map(plain, value)) if hasattr(value, "__iter__") and not isinstance(value, (str, bytes)) else value
+
+
+def picture(colour=(200, 30, 30), size=(8, 6), form="PNG", mode="RGB", **options):
+    buffer = io.BytesIO()
+    Image.new("RGB", size, colour).convert(mode).save(buffer, form, **options)
+    return buffer.getvalue()
+
+
+def sound(samples, rate=8000):
+    buffer = io.BytesIO()
+    with wave.open(buffer, "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes(np.asarray(samples, np.int16).tobytes())
+    return buffer.getvalue()
+
+
+def _bytes(content):
+    return content.encode() if isinstance(content, str) else content
+
+
+def tar(members, mode="w:gz", **options):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode=mode, **options) as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(content, tuple):
+                member.type, member.linkname = content
+                archive.addfile(member)
+            else:
+                member.size = len(_bytes(content))
+                archive.addfile(member, io.BytesIO(_bytes(content)))
+    return buffer.getvalue()
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(_bytes(content))
+    return folder

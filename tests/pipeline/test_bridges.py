@@ -1,0 +1,118 @@
+"""Against the real libraries, which are imported inside the tests so that the quick tier needs none."""
+
+import json
+import os
+import sys
+import warnings
+
+import numpy as np
+import pytest
+
+import nock
+from nock import Dataset, features
+from tests.builders import numbers, plain, stored
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.filterwarnings("error:.*writable", "ignore:This DataLoader will create", "ignore:.*fork")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"num_workers": 3, "multiprocessing_context": "fork"},
+        {"num_workers": 2, "multiprocessing_context": "spawn", "persistent_workers": True},
+    ],
+    ids=str,
+)
+def test_a_data_loader_gives_each_epoch_in_the_datasets_order(options):
+    from torch.utils.data import DataLoader
+
+    dataset = numbers().as_dataset("train").shuffle(seed=0).batch(64)
+    loader = DataLoader(dataset.to_torch(), batch_size=None, **options)
+    for epoch in range(3):
+        assert [batch["id"].tolist() for batch in loader] == [batch["id"].tolist() for batch in dataset.epoch(epoch)]
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
+def test_four_workers_on_each_of_two_ranks_cover_one_shard_once():
+    from torch.utils.data import DataLoader
+
+    dataset = numbers(10**6).as_dataset("train").shuffle(seed=0)
+    loaders = [
+        DataLoader(dataset.epoch(0).shard(2, rank).to_torch(), batch_size=10, num_workers=4) for rank in range(2)
+    ]
+    assert sorted(int(number) for loader in loaders for batch in loader for number in batch["id"]) == list(range(1000))
+
+
+def test_two_gloo_ranks_stay_in_step_and_one_resumes_for_both(tmp_path, python):
+    numbers()
+    (tmp_path / "train.py").write_text("""
+import json, sys, torch, torch.distributed as dist, nock
+def train(rank, folder):
+    dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    steps = iter(nock.load("numbers", "train[:103]").shuffle(seed=0).distributed_batch(20, 2, rank).to_torch())
+    totals, states = [], []
+    for batch in steps:
+        total = torch.stack([batch["id"][batch["valid"]].sum(), batch["valid"].sum()])
+        dist.all_reduce(total)
+        totals.append(total.tolist())
+        states.append(steps.state_dict())
+    if rank: print(json.dumps([totals, states[2]]))
+    dist.destroy_process_group()
+if __name__ == "__main__": torch.multiprocessing.spawn(train, [sys.argv[1]], 2)
+""")
+    run = "import subprocess, sys; subprocess.run([sys.executable, 'train.py', sys.argv[1]], check=True)"
+    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    totals, state = json.loads(python(run, tmp_path, cwd=tmp_path, env=os.environ | loopback).splitlines()[-1])
+    dataset = nock.load("numbers", "train[:103]")
+    assert np.sum(totals, axis=0).tolist() == [dataset[:]["id"].sum(), 103]
+    alone = iter(dataset.shuffle(seed=0).distributed_batch(20, 1, 0))
+    alone.load_state_dict(state)
+    assert [batch["id"][batch["valid"]].sum() for batch in alone] == [total for total, _ in totals[3:]]
+
+
+def test_to_tf_has_the_right_spec_and_values():
+    import tensorflow as tf
+
+    dataset = numbers().as_dataset("test").batch(30).to_tf()
+    assert dataset.element_spec["text"] == tf.TensorSpec([None], tf.string) and len(dataset) == 4
+    assert sorted(np.concatenate([batch["id"] for batch in dataset])) == list(range(1000, 1100))
+    ragged = stored(features.Sequence(np.int32), [[1], [2, 3]])
+    assert next(iter(ragged.batch(2).to_tf()))["x"].to_list() == [[1], [2, 3]]
+    assert ragged.padded_batch(2).to_tf().element_spec["x"] == tf.TensorSpec([2, None], tf.int32)
+    assert ragged.map(lambda row: np.float32(row["x"].sum())).to_tf().element_spec == tf.TensorSpec([], tf.float32)
+
+
+def test_batches_go_into_jax_and_keras_as_they_are():
+    import jax
+    import keras
+
+    inputs = np.random.default_rng(0).normal(size=(512, 4)).astype(np.float32)
+    dataset = Dataset.from_arrays((inputs, (inputs[:, 0] > 0).astype(np.int64))).shuffle(seed=0).batch(32)
+    assert sum(int(jax.jit(lambda batch: batch[1].sum())(batch)) for batch in dataset) == (inputs[:, 0] > 0).sum()
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.layers.Dense(1, "sigmoid")])
+    model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy", metrics=["accuracy"])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*ran out of data")
+        history = model.fit(dataset, epochs=4, verbose=0).history
+    assert len(history["accuracy"]) == 4 and history["accuracy"][-1] > 0.95
+
+
+def test_tables_go_to_pandas_polars_duckdb_and_hugging_face(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    import datasets
+    import duckdb
+    import polars
+
+    dataset = numbers().as_dataset("test")
+    rows = plain(dataset)
+    assert dataset.to_pandas().to_dict("records") == polars.DataFrame(dataset).to_dicts() == rows
+    assert list(datasets.Dataset(dataset.to_arrow())) == plain(Dataset.from_arrow(polars.DataFrame(rows))) == rows
+    assert duckdb.sql("select sum(id) from dataset").fetchone() == (sum(range(1000, 1100)),)
+    assert stored(features.Image(shape=(2, 2, 1)), np.ones((3, 2, 2, 1), np.uint8)).to_pandas()["x"][2].shape == (
+        2,
+        2,
+        1,
+    )
