@@ -10,7 +10,7 @@ IMAGES = lambda a, b, c: [(a, b + 3, c + 3, 2)]  # noqa: E731
 
 
 def _channels_first(function):
-    return lambda t, x, *more: function(t.nn.functional, x.permute(0, 3, 1, 2), *more).permute(0, 2, 3, 1)
+    return lambda t, x, *more: function(t.nn.functional, x.permute(0, 3, 1, 2).contiguous(), *more).permute(0, 2, 3, 1)
 
 
 def _labels(x):
@@ -68,7 +68,9 @@ CASES = {
     "conv2d": (
         lambda a, b, c: [*IMAGES(a, b, c), (3, 2, 2, b), (b,)],
         lambda x, w, b: ad.conv2d(x, w, b, stride=(2, 1), padding=1),
-        _channels_first(lambda f, x, w, b: f.conv2d(x, w.permute(3, 2, 0, 1), b, (2, 1), 1)),
+        _channels_first(
+            lambda f, x, w, b: f.conv2d(x, w.permute(3, 2, 0, 1).flatten().reshape(w.shape[3], 2, 3, 2), b, (2, 1), 1)
+        ),
     ),
     "conv2d same": (
         lambda a, b, c: [(a, b + 2, c + 2, 1), (3, 3, 1, 2)],

@@ -96,7 +96,9 @@ def test_batches_go_into_jax_and_keras_as_they_are():
     model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy", metrics=["accuracy"])
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*ran out of data")
-        history = model.fit(dataset, epochs=4, verbose=0).history
+        history = model.fit(
+            (batch for batch in dataset.repeat()), steps_per_epoch=len(dataset), epochs=4, shuffle=False, verbose=0
+        ).history
     assert len(history["accuracy"]) == 4 and history["accuracy"][-1] > 0.95
 
 
@@ -110,7 +112,7 @@ def test_tables_go_to_pandas_polars_duckdb_and_hugging_face(monkeypatch):
     rows = plain(dataset)
     assert dataset.to_pandas().to_dict("records") == polars.DataFrame(dataset).to_dicts() == rows
     assert list(datasets.Dataset(dataset.to_arrow())) == plain(Dataset.from_arrow(polars.DataFrame(rows))) == rows
-    assert duckdb.sql("select sum(id) from dataset").fetchone() == (sum(range(1000, 1100)),)
+    assert duckdb.sql("select sum(id) from dataset").fetchall() == [(sum(range(1000, 1100)),)]
     assert stored(features.Image(shape=(2, 2, 1)), np.ones((3, 2, 2, 1), np.uint8)).to_pandas()["x"][2].shape == (
         2,
         2,

@@ -1,0 +1,174 @@
+"""The fault harness. `scripts/faults` runs it long, through NOCK_TEST_KILLS and NOCK_TEST_SEED."""
+
+import errno
+import itertools
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import filelock
+import pytest
+
+import nock
+from nock.core.store import upkeep
+from tests.builders import Numbers, numbers, plain, tar, write
+
+KILLS, SEED = int(os.environ.get("NOCK_TEST_KILLS", 12)), int(os.environ.get("NOCK_TEST_SEED", 0))
+BUILDER = """
+import os, sys, time, nock, numpy as np
+from nock.core.prepare import build
+
+def rows(path, start):
+    if "HOLD" in os.environ and not os.path.exists(os.environ["HOLD"]):
+        open(os.environ["HOLD"], "w").write(str(os.getpid()))
+        time.sleep(60)
+    data = path.read_bytes()
+    for key in range(start, start + 100):
+        yield key, {"id": key, "data": data[key * 1000 : (key + 1) * 1000]}
+
+class Victim(nock.core.GeneratorBasedBuilder):
+    VERSION = "1.0.0"
+    def _info(self):
+        return nock.core.DatasetInfo(builder=self, features={"id": np.int64, "data": bytes})
+    def _split_generators(self, dl_manager):
+        print("building", flush=True)
+        path = dl_manager.download_and_extract(nock.download.Resource(URL, sha256=SHA256)) / "data"
+        return {"train": [nock.core.Part(rows, path=path, start=start) for start in range(0, 400, 100)]}
+
+def prepare():
+    import nock.core.downloads.http
+    print("ready", flush=True)
+    Victim().download_and_prepare(max_shard_bytes=50_000, force="--force" in sys.argv)
+    print(nock.load("victim", "train")[:]["id"].sum(), flush=True)
+"""
+DATA = random.Random(0).randbytes(400_000)
+
+
+@pytest.fixture
+def start(server, tmp_path):
+    """Starts a process that downloads, extracts and prepares."""
+    import hashlib
+
+    archive = tar({"data": DATA})
+    write(
+        tmp_path,
+        {
+            "victim.py": f"URL = {server.add('data.tgz', archive)!r}\nSHA256 = {hashlib.sha256(archive).hexdigest()!r}\n{BUILDER}"
+        },
+    )
+    server.pause = 0.003
+
+    def started(folder, *arguments, **environment):
+        command = [sys.executable, "-c", "import victim; victim.prepare()", *arguments]
+        environment = os.environ | {"NOCK_DATA_DIR": str(folder), **environment}
+        process = subprocess.Popen(
+            command, cwd=tmp_path, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
+        processes.append(process)
+        return process
+
+    processes = []
+    yield started
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def is_whole(folder):
+    """True for the whole dataset and False for none. Anything else fails."""
+    try:
+        rows = nock.load("victim", "train", data_dir=folder, download=False)
+    except KeyError:  # Without its builder, a dataset that is not prepared is unknown.
+        return False
+    assert b"".join(row["data"] for row in sorted(rows, key=lambda row: row["id"])) == DATA
+    return True
+
+
+def files(folder):
+    return sorted(path.name for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock")
+
+
+def test_a_kill_at_any_moment_leaves_all_or_nothing_and_a_rerun_cleans_up(start, tmp_path):
+    clean = start(tmp_path / "clean")
+    clean.stdout.readline()
+    began = time.monotonic()
+    assert [clean.stdout.readline(), clean.stdout.readline()] == ["building\n", "79800\n"], clean.communicate()
+    seconds, rng, outcomes = time.monotonic() - began, random.Random(SEED), []
+    for attempt in range(KILLS):
+        # Every third is a rebuild, during which the old data must stay.
+        folder, again = tmp_path / str(attempt - (attempt % 3 == 2)), attempt % 3 == 2
+        victim = start(folder, *["--force"] * again)
+        victim.stdout.readline()
+        time.sleep(rng.uniform(0, 1.1 * seconds))
+        victim.kill()
+        victim.communicate()
+        outcomes.append(is_whole(folder))
+        assert outcomes[-1] or not again
+        output, errors = start(folder).communicate(timeout=60)
+        assert output.endswith("79800\n"), errors
+        assert is_whole(folder) and files(folder) == files(tmp_path / "clean")
+    print(
+        f"{KILLS} kills: {outcomes.count(False)} left nothing prepared, and {outcomes.count(True)} the whole dataset."
+    )
+    assert False in outcomes
+
+
+def test_eight_prepare_at_once_and_the_one_building_is_killed(start, tmp_path):
+    hold, folder = tmp_path / "hold", tmp_path / "data"
+    first = start(folder, HOLD=str(hold))
+    while not hold.exists():
+        assert first.poll() is None
+        time.sleep(0.01)
+    others = [start(folder, HOLD=str(hold)) for _ in range(7)]
+    assert all(".lock" in process.stderr.readline() for process in others)
+    first.kill()
+    outputs = [process.communicate(timeout=60)[0] for process in others]
+    assert sorted(outputs) == ["ready\n79800\n"] * 6 + ["ready\nbuilding\n79800\n"] and is_whole(folder)
+
+
+@pytest.mark.parametrize("call", ["fsync", "replace", "makedirs"])
+def test_a_full_disk_at_each_step_is_a_clear_error_and_spoils_nothing(call, monkeypatch):
+    builder = numbers(20_000)
+    before, real = (plain(builder.as_dataset()), files(builder.data_dir)), getattr(os, call)
+    for step in itertools.count():
+        calls = itertools.count()
+
+        def failing(*arguments, calls=calls, step=step, **keywords):
+            if next(calls) >= step:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return real(*arguments, **keywords)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, call, failing)
+            try:
+                Numbers().download_and_prepare(force=True, max_shard_bytes=15_000)
+                break
+            except nock.NockError as error:
+                assert "No space left" in str(error)
+        assert plain(nock.load("numbers", download=False)) == before[0] and not upkeep.verify(builder._folder)[1]
+        Numbers().download_and_prepare()
+        assert files(builder.data_dir) == before[1]
+    assert step > 8 and plain(nock.load("numbers")) == before[0]
+
+
+def test_a_real_write_failure_leaves_nothing_that_loads(python):
+    code = """
+import resource, nock, tests.builders
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+try: nock.load("numbers")
+except nock.NockError as error: print(error)
+"""
+    assert "File too large" in python(code) and not Numbers().is_prepared()
+    assert len(nock.load("numbers", "train")) == 1000
+
+
+def test_a_file_system_without_locks_is_a_prompt_error(monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(filelock.FileLock, "_acquire", refuse)
+    with pytest.raises(nock.NockError, match="Cannot take the lock"):
+        nock.load("numbers")
