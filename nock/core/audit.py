@@ -121,7 +121,8 @@ def _imbalance(split: str, name: str, feature: ClassLabel, ids: np.ndarray, most
     absent = (feature.num_classes or len(classes)) - len(classes)
     if absent or counts.max() > most * counts.min():
         large, small = (
-            f"{feature.int2str(classes[at])!r} has {_rows(counts[at])}" for at in (counts.argmax(), counts.argmin())
+            f"{feature.int2str(classes[at])!r} has {_rows(int(counts[at]))}"
+            for at in (counts.argmax(), counts.argmin())
         )
         missing = f" {absent} of the {feature.num_classes} classes have none." if absent else ""
         yield Finding("imbalance", [split], int(counts.max()), f"In {name!r} of {split}, {large} and {small}.{missing}")

@@ -177,6 +177,8 @@ class Source(Node):
     def _blocks(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         table = self.table
         fitting = min(BLOCK_ROWS, BLOCK_BYTES // max(1, table.row_bytes))
+        if table.is_remote:  # A block should not need more shards at once than its rows' neighbours do.
+            fitting = min(fitting, int(table.starts[-1]) // len(table.starts))
         for request in requests:
             rows, size = request.rows, max(1, fitting // request.unit) * request.unit
             first, last = int(rows[0]), int(rows[-1])

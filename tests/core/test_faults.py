@@ -1,6 +1,7 @@
 """The fault harness. `scripts/faults` runs it long, through NOCK_TEST_KILLS and NOCK_TEST_SEED."""
 
 import errno
+import hashlib
 import itertools
 import os
 import random
@@ -50,14 +51,11 @@ DATA = random.Random(0).randbytes(400_000)
 @pytest.fixture
 def start(server, tmp_path):
     """Starts a process that downloads, extracts and prepares."""
-    import hashlib
-
     archive = tar({"data": DATA})
+    pin = server.add("data.tgz", archive), hashlib.sha256(archive).hexdigest()
     write(
         tmp_path,
-        {
-            "victim.py": f"URL = {server.add('data.tgz', archive)!r}\nSHA256 = {hashlib.sha256(archive).hexdigest()!r}\n{BUILDER}"
-        },
+        {"victim.py": f"URL, SHA256 = {pin}\n{BUILDER}"},
     )
     server.pause = 0.003
 

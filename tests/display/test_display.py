@@ -42,11 +42,11 @@ def test_the_terminal_gets_text_and_no_control_characters(cli, everything):
     )
 
 
-def test_notebook_cards_escape_data_and_run_no_function(everything):
+def test_notebook_cards_escape_data_and_run_no_function(everything, capsys):
     for card in (everything.info._repr_html_(), everything.as_dataset("train").shuffle()._repr_html_()):
         assert "&lt;script&gt;" in card and "<script" not in card and 'href="javascript' not in card
     assert "data:image/png" in everything.as_dataset("train")._repr_html_()
-    assert "map(fail)" in numbers().as_dataset("test").map(pytest.fail)._repr_html_().replace("_Fail", "fail")
+    assert "map(print)" in numbers().as_dataset("test").map(print)._repr_html_() and not capsys.readouterr().out
 
 
 @pytest.mark.slow
@@ -64,7 +64,8 @@ def test_the_page_in_a_browser(cli, everything, tmp_path):
         assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [8, 8, 8]
         assert (
             page.evaluate(
-                "new Promise(done => { const a = document.querySelector('audio'); a.onloadedmetadata = () => done(a.duration); a.load() })"
+                "new Promise(done => { const a = document.querySelector('audio');"
+                "a.onloadedmetadata = () => done(a.duration); a.load() })"
             )
             == 0.5
         )

@@ -78,51 +78,75 @@ class LocalShards:
 
 
 class RemoteShards(LocalShards):
-    """Keeps as many shards mapped as the cache may hold, and fetches those that are expected on a thread."""
+    """Keeps as many shards mapped as the cache may hold. A thread fills up to half of that with those expected next."""
 
     def _open(self) -> None:
         self._pid = os.getpid()
-        self._ahead: list[int] = []
+        self._expected: dict[int, None] = {}  # In order.
+        self._unread: set[int] = set()  # Fetched ahead, and so not to be dropped.
         self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
 
-    def columns(self, index: int) -> Any:
-        found = self._columns.pop(index, None)
-        if found is None:
-            from nock.core.store import shard_cache
+    def narrowed(self, names: Sequence[str]) -> LocalShards:
+        return RemoteShards(self.folder, self.pieces, names)
 
+    def _size(self, indices: Iterable[int]) -> int:
+        return sum(self.pieces[index][0].bytes for index in indices)
+
+    def _held(self, index: int) -> Any:
+        from nock.core.store import shard_cache
+
+        missing = (found := self._columns.get(index)) is None
+        if missing:
             found = self._parse(index, shard_cache.fetch(self.folder, self.pieces[index][0]))
-        self._columns[index] = found
-        held = list(self._columns)
-        excess = sum(self.pieces[each][0].bytes for each in held) - settings.cache_size()
-        while excess > 0 and len(held) > 1:
-            excess -= self.pieces[held[0]][0].bytes
-            self._columns.pop(held.pop(0), None)
+        with self._lock:
+            self._columns.pop(index, None)
+            self._columns[index] = found  # The most recently used are last.
+            excess = self._size(self._columns) - settings.cache_size() if missing else 0
+            for oldest in [each for each in self._columns if each not in self._unread][:-1] if excess > 0 else ():
+                if excess > 0:
+                    excess -= self._size([oldest])
+                    del self._columns[oldest]
+        return found
+
+    def columns(self, index: int) -> Any:
+        if self._pid != os.getpid():  # A forked child has none of its parent's threads.
+            self._open()
+        found = self._held(index)
+        with self._lock:
+            self._unread.discard(index)
+            self._expected.pop(index, None)
+        self.expect(())
         return found
 
     def gather(self, which: np.ndarray | None, local: np.ndarray) -> Any:
         needed, among = ([0], None) if which is None else np.unique(which, return_inverse=True)
-        parts = [self._columns.get(index) or self.columns(index) for index in map(int, needed)]
+        parts = [self.columns(int(index)) for index in needed]
         return columns.gatherer(parts)(None if among is None else among.astype(np.int64), local)
 
     def expect(self, indices: Iterable[int]) -> None:
-        if self._pid != os.getpid():  # A forked child has none of its parent's threads.
+        if self._pid != os.getpid():
             self._open()
         with self._lock:
-            self._ahead += [index for index in indices if index not in self._columns and index not in self._ahead]
-            if self._ahead and self._thread is None:
+            self._expected |= dict.fromkeys(index for index in indices if index not in self._columns)
+            if self._thread is None and self._next() is not None:
                 self._thread = threading.Thread(target=self._fetch_ahead, name="nock-fetch", daemon=True)
                 self._thread.start()
+
+    def _next(self) -> int | None:
+        index = next(iter(self._expected), None)
+        return None if index is None or self._size([*self._unread, index]) > settings.cache_size() // 2 else index
 
     def _fetch_ahead(self) -> None:
         while True:
             with self._lock:
-                if not self._ahead:
+                if (index := self._next()) is None:
                     self._thread = None
                     return
-                index = self._ahead.pop(0)
+                del self._expected[index]
+                self._unread.add(index)
             try:
-                self.columns(index)
+                self._held(index)
             except Exception:  # The reader meets the same failure when it gets there, and reports it.
                 with self._lock:
-                    self._ahead.clear()
+                    self._expected.clear()

@@ -100,7 +100,10 @@ class Delimited(Reader):
                 pa.py_buffer(chunk or b"\n"),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 2, column_names=names),
                 pyarrow.csv.ParseOptions(
-                    form.delimiter, form.quoting and '"', newlines_in_values=True, invalid_row_handler=_skip_blank
+                    delimiter=form.delimiter,
+                    quote_char=form.quoting and '"',
+                    newlines_in_values=True,
+                    invalid_row_handler=_skip_blank,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, cells.TEXT)),
             )
