@@ -1,0 +1,33 @@
+"""What `scripts/check-install` runs in each environment: import files, encode text, resume, and train."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import nock
+from nock import autodiff as ad
+
+assert "site-packages" in nock.__file__
+for number in range(40):
+    Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (120 + number, 100), (250 * (number % 2), 90, number)).save(f"photos/{number % 2}/{number}.jpg")
+photos = nock.load("photos", "train", as_supervised=True, decoders={"image": nock.decode.Resize(4)})
+model = ad.nn.Sequential(ad.nn.Flatten(), ad.nn.Linear(48, 2, seed=0))
+optimiser = ad.optim.Adam(model.parameters(), 0.1)
+for images, labels in photos.shuffle(seed=0).repeat(10).batch(8).prefetch(2):
+    optimiser.zero_grad()
+    ad.nn.cross_entropy(model(nock.transforms.normalize(images)), labels).backward()
+    optimiser.step()
+images, labels = photos[:]
+assert (model(nock.transforms.normalize(images)).numpy().argmax(1) == labels).all()
+
+texts = [f"café number {number}" for number in range(100)]
+Path("texts.csv").write_text("text;kind\n" + "".join(f"{text};{len(text)}\n" for text in texts), "utf-8")
+encoder = nock.features.text.SubwordTextEncoder.build_from_corpus(texts, 270)
+rows = nock.load("texts.csv", "train", label="kind", features={"text": nock.features.Text(encoder)})
+assert encoder.decode_batch(rows[:]["text"]) == texts
+first, second = (iter(rows.shuffle(seed=1).padded_batch(8)) for _ in range(2))
+next(first)
+second.load_state_dict(first.state_dict())
+assert np.array_equal(next(first)["text"], next(second)["text"])
