@@ -1,0 +1,25 @@
+"""Runs the scoreboard. Only a whole run is written to docs/benchmarks.md."""
+
+import argparse
+import shutil
+
+from benchmarks import data, harness, report
+
+jobs = harness.load_jobs()
+parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(jobs)}; default: all")
+parser.add_argument("--runs", type=int, default=7)
+parser.add_argument("--peers", default="", help="only the peers whose names hold one of these comma-separated words")
+arguments = parser.parse_args()
+
+results = {}
+with open(data.WORK / "log", "w") as log:
+    for name in arguments.jobs or jobs:
+        results[name] = harness.measure(jobs[name], arguments.runs, log, arguments.peers)
+        shutil.rmtree(data.WORK / "scratch", ignore_errors=True)
+        print(report.scoreboard(jobs, {name: results[name]}).split("\n", 2)[2], flush=True)
+print(f"\n{report.goals(jobs, results)}")
+if not arguments.jobs and not arguments.peers and arguments.runs >= 5:
+    report.publish("goals", report.goals(jobs, results))
+    report.publish("scoreboard", f"{report.machine()}\n\n{report.scoreboard(jobs, results)}")
+    report.chart(jobs, results)
