@@ -12,6 +12,12 @@
 #define VECTORISED
 #endif
 
+#ifdef __GNUC__
+#define INLINE inline __attribute__((always_inline))
+#else
+#define INLINE inline
+#endif
+
 enum { LANES = 4 };
 
 /* Output i is the sum, over k below `taps`, of weights[i * taps + k] times input starts[i] + k. */
@@ -29,29 +35,55 @@ static int filter_of(Filter *filter, const Py_buffer *starts, const Py_buffer *w
     return filter->taps > 0;
 }
 
-/* Down first, since that pass runs along whole rows; then across, with a pixel's channels side by side. */
+static INLINE void filter_down(const uint8_t *restrict rows, Py_ssize_t stride, const float *restrict weights,
+                               Py_ssize_t taps, float *restrict line) {
+    for (Py_ssize_t x = 0; x < stride; x++) {
+        float sum = weights[0] * rows[x];
+        for (Py_ssize_t k = 1; k < taps; k++) sum += weights[k] * rows[k * stride + x];
+        line[x] = sum;
+    }
+}
+
+/* A pixel's channels go side by side. Spare lanes are overwritten by the next pixel. */
+static INLINE void filter_across(const float *restrict line, int channels, Filter across, Py_ssize_t taps,
+                                 float *restrict sums) {
+    for (Py_ssize_t x = 0; x < across.size; x++) {
+        const float *pixel = line + across.starts[x] * channels, *weights = across.weights + x * taps;
+#ifdef __GNUC__
+        float __attribute__((vector_size(4 * LANES))) sum = {0}, lanes;
+        for (Py_ssize_t k = 0; k < taps; k++, pixel += channels)
+            memcpy(&lanes, pixel, sizeof lanes), sum += weights[k] * lanes;
+#else
+        float sum[LANES] = {0};
+        for (Py_ssize_t k = 0; k < taps; k++, pixel += channels)
+            for (int lane = 0; lane < LANES; lane++) sum[lane] += weights[k] * pixel[lane];
+#endif
+        memcpy(sums + x * channels, &sum, sizeof sum);
+    }
+}
+
+/* With the number of taps a constant, the compiler unrolls the loop over them. */
+#define FOR_USUAL_TAPS(CASE) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8)
+#define DOWN(n) case n: filter_down(rows, stride, weights, n, line); break;
+#define ACROSS(n) case n: filter_across(line, channels, across, n, sums); break;
+
+/* Down first, since that pass runs along whole rows. */
 VECTORISED static void resample_rows(const uint8_t *image, Py_ssize_t stride, int channels, Filter down, Filter across,
                                      float *restrict line, float *restrict sums, uint8_t *restrict out) {
     for (Py_ssize_t y = 0; y < down.size; y++, out += across.size * channels) {
-        memset(line, 0, stride * sizeof(float));
-        for (Py_ssize_t k = 0; k < down.taps; k++) {
-            const uint8_t *row = image + (down.starts[y] + k) * stride;
-            float weight = down.weights[y * down.taps + k];
-            if (weight != 0)
-                for (Py_ssize_t x = 0; x < stride; x++) line[x] += weight * row[x];
+        const uint8_t *rows = image + down.starts[y] * stride;
+        const float *weights = down.weights + y * down.taps;
+        switch (down.taps) {
+            FOR_USUAL_TAPS(DOWN)
+        default:
+            filter_down(rows, stride, weights, 1, line);
+            for (Py_ssize_t k = 1; k < down.taps; k++)
+                for (Py_ssize_t x = 0; x < stride; x++) line[x] += weights[k] * rows[k * stride + x];
         }
-        for (Py_ssize_t x = 0; x < across.size; x++) {
-            const float *pixel = line + across.starts[x] * channels, *weights = across.weights + x * across.taps;
-#ifdef __GNUC__
-            float __attribute__((vector_size(4 * LANES))) sum = {0}, lanes;
-            for (Py_ssize_t k = 0; k < across.taps; k++, pixel += channels)
-                memcpy(&lanes, pixel, sizeof lanes), sum += weights[k] * lanes;
-#else
-            float sum[LANES] = {0};
-            for (Py_ssize_t k = 0; k < across.taps; k++, pixel += channels)
-                for (int lane = 0; lane < LANES; lane++) sum[lane] += weights[k] * pixel[lane];
-#endif
-            memcpy(sums + x * channels, &sum, sizeof sum); /* spare lanes are overwritten by the next pixel */
+        switch (across.taps) {
+            FOR_USUAL_TAPS(ACROSS)
+        default:
+            filter_across(line, channels, across, across.taps, sums);
         }
         for (Py_ssize_t x = 0; x < across.size * channels; x++) out[x] = (uint8_t)(int32_t)(sums[x] + 0.5f);
     }

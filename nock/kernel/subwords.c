@@ -13,10 +13,17 @@
 #define WIDE 1
 #endif
 
+#if defined(__GNUC__)
+#define PREFETCH(address) __builtin_prefetch(address)
+#else
+#define PREFETCH(address) ((void)0)
+#endif
+
 enum {
     SPACE_MARK = 0xFF, /* a token's following space; UTF-8 never uses this byte */
     CODE_POINTS = 0x110000,
     KEY = 16, /* a cached token has at most 15 bytes, and then its length */
+    WINDOW = 64,
     CACHED_IDS = 4,
     CACHE_BITS = 16,
     WORTH_UNLOCKING = 16384 /* below this many bytes, winning the GIL back costs more than the work */
@@ -79,11 +86,13 @@ static inline Py_ssize_t longest(const Trie *trie, Text text, Py_ssize_t size, i
     return found;
 }
 
+typedef struct {
+    uint64_t key[2];
+    int32_t ids[CACHED_IDS];
+} Entry;
+
 typedef struct Cache {
-    struct {
-        uint64_t key[2];
-        int32_t ids[CACHED_IDS];
-    } recent[1 << CACHE_BITS];
+    Entry recent[1 << CACHE_BITS];
     struct Cache *next;
 } Cache;
 
@@ -165,26 +174,36 @@ static inline int single_space(const Vocabulary *vocabulary, Text at, Text end) 
     return at < end && *at == ' ' && (at + 1 == end || word_at(vocabulary, at + 1, end, &next));
 }
 
-/* A bit for each of 16 bytes: in `*word` if it is an ASCII word character, and in `*high` if it is not ASCII. */
-static inline void classify(const Vocabulary *vocabulary, Text at, uint32_t *word, uint32_t *high) {
+/* A bit for each byte of a window: whether it is an ASCII word character, a space, or not ASCII. */
+typedef struct {
+    uint64_t word, space, high;
+} Kinds;
+
+static inline Kinds classify(const Vocabulary *vocabulary, Text at) {
+    Kinds kinds = {0};
 #ifdef WIDE
-    __m128i bytes = _mm_loadu_si128((const __m128i *)at), folded = _mm_or_si128(bytes, _mm_set1_epi8(0x20));
-    __m128i letter = _mm_cmplt_epi8(_mm_add_epi8(folded, _mm_set1_epi8(128 - 'a')), _mm_set1_epi8(-128 + 26));
-    __m128i digit = _mm_cmplt_epi8(_mm_add_epi8(bytes, _mm_set1_epi8(128 - '0')), _mm_set1_epi8(-128 + 10));
-    *word = _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(letter, digit), _mm_cmpeq_epi8(bytes, _mm_set1_epi8('_'))));
-    *high = _mm_movemask_epi8(bytes);
+    for (int k = 0; k < WINDOW; k += 16) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)(at + k)), folded = _mm_or_si128(bytes, _mm_set1_epi8(0x20));
+        __m128i letter = _mm_cmplt_epi8(_mm_add_epi8(folded, _mm_set1_epi8(128 - 'a')), _mm_set1_epi8(-128 + 26));
+        __m128i digit = _mm_cmplt_epi8(_mm_add_epi8(bytes, _mm_set1_epi8(128 - '0')), _mm_set1_epi8(-128 + 10));
+        __m128i word = _mm_or_si128(_mm_or_si128(letter, digit), _mm_cmpeq_epi8(bytes, _mm_set1_epi8('_')));
+        kinds.word |= (uint64_t)_mm_movemask_epi8(word) << k;
+        kinds.space |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(' '))) << k;
+        kinds.high |= (uint64_t)_mm_movemask_epi8(bytes) << k;
+    }
 #else
-    *word = *high = 0;
-    for (int k = 0; k < KEY; k++) {
-        *word |= (uint32_t)(at[k] < 0x80 && vocabulary->is_word[at[k] >> 3] >> (at[k] & 7) & 1) << k;
-        *high |= (uint32_t)(at[k] >> 7) << k;
+    for (int k = 0; k < WINDOW; k++) {
+        kinds.word |= (uint64_t)(at[k] < 0x80 && vocabulary->is_word[at[k] >> 3] >> (at[k] & 7) & 1) << k;
+        kinds.space |= (uint64_t)(at[k] == ' ') << k;
+        kinds.high |= (uint64_t)(at[k] >> 7) << k;
     }
 #endif
+    return kinds;
 }
 
-static inline int lowest_bit(uint32_t bits) {
+static inline int lowest_bit(uint64_t bits) {
 #ifdef __GNUC__
-    return __builtin_ctz(bits);
+    return __builtin_ctzll(bits);
 #else
     int place = 0;
     while (!(bits >> place & 1)) place++;
@@ -192,39 +211,65 @@ static inline int lowest_bit(uint32_t bits) {
 #endif
 }
 
-/* Encodes short ASCII tokens through the cache, and returns the start of the first that is anything else. */
-static Text encode_common(Job *job, Text at, Text end) {
+typedef struct {
+    uint64_t key[2];
+    Entry *entry;
+    Text text;
+    int size, spaced;
+} Token;
+
+/* Finds the short ASCII tokens that a window starts with, and sends for their cache entries. Gives their length. */
+static inline int find_tokens(Job *job, Text at, Text window, Token **next) {
     static const uint8_t ones[2 * KEY] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
     static const union {
         uint8_t bytes[8];
         uint64_t word;
     } last = {{0, 0, 0, 0, 0, 0, 0, 1}};
-    int32_t *out = job->out;
-    while (end - at >= KEY) {
-        uint32_t word, high;
-        classify(job->vocabulary, at, &word, &high);
-        int size = lowest_bit((word ^ -(word & 1)) | 1u << KEY);
-        if (size > KEY - 2 || high & ((4u << size) - 1)) break;
-        /* A word keeps its space in the key. No other token mixes the two kinds of character. */
-        int spaced = (at[size] == ' ') & (word >> (size + 1));
+    Kinds kinds = classify(job->vocabulary, window);
+    uint64_t joined = kinds.space & kinds.word << 1 & kinds.word >> 1; /* single spaces, which a word takes in */
+    uint64_t unsure = kinds.high | kinds.high >> 1 | 1ULL << (WINDOW - 1);
+    uint64_t starts = (kinds.word ^ kinds.word << 1) & ~joined & ~1ULL & ((unsure & (0 - unsure)) - 1);
+    int start = 0;
+    for (int stop; starts && (stop = lowest_bit(starts)) - start < KEY; starts &= starts - 1, start = stop) {
+        Token *token = (*next)++;
         uint64_t key[2], keep[2];
-        memcpy(key, at, KEY), memcpy(keep, ones + KEY - size - spaced, KEY);
-        key[0] &= keep[0], key[1] = (key[1] & keep[1]) | last.word * size;
+        /* A word keeps its space in the key. No other token mixes the two kinds of character. */
+        memcpy(key, window + start, KEY), memcpy(keep, ones + KEY - (stop - start), KEY);
+        key[0] &= keep[0], key[1] = (key[1] & keep[1]) | last.word * (stop - start);
         uint64_t slot = (key[0] ^ key[1] * 0xD6E8FEB86659FD93u) * 0x9E3779B97F4A7C15u >> (64 - CACHE_BITS);
-        uint64_t *known = job->cache->recent[slot].key;
-        int32_t *ids = job->cache->recent[slot].ids;
-        if (!((known[0] ^ key[0]) | (known[1] ^ key[1]))) {
-            memcpy(out, ids, sizeof(int32_t[CACHED_IDS])); /* 16 bytes of text are left, so there is room */
-            out += 1 + (ids[1] != 0) + (ids[2] != 0) + (ids[3] != 0);
-        } else {
+        *token = (Token){{key[0], key[1]}, &job->cache->recent[slot], at + start, stop - start, joined >> (stop - 1) & 1};
+        PREFETCH(token->entry);
+    }
+    return start;
+}
+
+/* Encodes short ASCII tokens through the cache, and returns the start of the first that is anything else.
+ * Many are found before any is looked up, so that the waits for memory overlap. */
+static Text encode_common(Job *job, Text at, Text end) {
+    Token tokens[4 * WINDOW];
+    int32_t *out = job->out;
+    for (int found = at < end && *at < 0x80; found;) {
+        Token *next = tokens;
+        for (; found && next <= tokens + 3 * WINDOW; at += found) {
+            uint8_t padded[WINDOW + KEY];
+            int near_end = end - at < (Py_ssize_t)sizeof padded;
+            if (near_end) memcpy(memset(padded, 0x80, sizeof padded), at, end - at);
+            found = find_tokens(job, at, near_end ? padded : at, &next);
+        }
+        for (const Token *token = tokens; token < next; token++) {
+            Entry *entry = token->entry;
+            if (!((entry->key[0] ^ token->key[0]) | (entry->key[1] ^ token->key[1]))) {
+                memcpy(out, entry->ids, sizeof entry->ids);
+                out += 1 + (entry->ids[1] != 0) + (entry->ids[2] != 0) + (entry->ids[3] != 0);
+                continue;
+            }
             int32_t *first = out;
-            out = split(job->vocabulary, at, size, spaced, out);
+            out = split(job->vocabulary, token->text, token->size - token->spaced, token->spaced, out);
             if (out - first <= CACHED_IDS) {
-                memcpy(known, key, KEY);
-                for (int k = 0; k < CACHED_IDS; k++) ids[k] = first + k < out ? first[k] : 0;
+                memcpy(entry->key, token->key, KEY);
+                for (int k = 0; k < CACHED_IDS; k++) entry->ids[k] = first + k < out ? first[k] : 0;
             }
         }
-        at += size + spaced;
     }
     job->out = out;
     return at;
@@ -335,7 +380,7 @@ static int32_t *encode_texts(Vocabulary *vocabulary, const Texts *texts, enum Mo
     Job job = {vocabulary, vocabulary->idle};
     if (job.cache) vocabulary->idle = job.cache->next;
     else job.cache = calloc(1, sizeof(Cache));
-    int32_t *ids = job.out = job.cache ? malloc((texts->total + 1) * sizeof(int32_t)) : NULL;
+    int32_t *ids = job.out = job.cache ? malloc((texts->total + CACHED_IDS) * sizeof(int32_t)) : NULL;
     if (!ids) return free(job.cache), PyErr_NoMemory(), NULL;
     PyThreadState *unlocked = texts->total >= WORTH_UNLOCKING ? PyEval_SaveThread() : NULL;
     for (Py_ssize_t i = 0; i < texts->count; i++) {
