@@ -58,7 +58,7 @@ def photos():
 
 
 def scratch():
-    """An empty folder. It is deleted when the job is over, so that deleting is never timed."""
+    """An empty folder. It is deleted between runs, so that deleting is never timed."""
     (WORK / "scratch").mkdir(exist_ok=True)
     return tempfile.mkdtemp(dir=WORK / "scratch")
 

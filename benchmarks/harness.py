@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import psutil
+
+from benchmarks import data
 
 JOBS = {}
 
@@ -102,9 +105,13 @@ def measure(job, runs, log, only=""):
             rows[name] = {"kind": kind, "times": [], "megabytes": peak.megabytes}
     for name, digest in digests.items():
         np.testing.assert_allclose(digest, digests["nock"], 0, job.tolerance, err_msg=f"{name} makes other data")
-    for _ in range(runs):
+    began = time.monotonic()
+    for turn in range(4 * runs):
+        if turn >= runs and time.monotonic() - began > 6 * runs:  # Short jobs are noisier, and get more turns.
+            break
         for name, process in processes.items():
             time.sleep(0.2)  # Lets the threads of the one before stop spinning.
+            shutil.rmtree(data.WORK / "scratch", ignore_errors=True)
             rows[name]["times"].append(ask(process, "time"))
     for process in processes.values():
         process.communicate()

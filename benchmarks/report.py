@@ -54,7 +54,8 @@ def goals(jobs, results):
             if other := fastest(rows, "peer") if rival == "peers" else rows.get(rival, {}).get("median"):
                 ratio, against = other / rows[name]["median"], "the fastest peer" if rival == "peers" else rival
                 lines.append(
-                    f"| {jobs[key].title} | {name} | {against} | {goal:.2f}× | {ratio:.2f}× | {'met' if ratio >= goal else '**missed**'} |"
+                    f"| {jobs[key].title} | {name} | {against} | {goal:.2f}× | {ratio:.2f}× | "
+                    f"{'met' if ratio >= goal else '**missed**'} |"
                 )
     return "\n".join(lines)
 
@@ -62,7 +63,8 @@ def goals(jobs, results):
 def machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in VERSIONS.split())
-    return f"Measured on {data.CORES} cores of {model[1] if model else platform.machine()}, Python {platform.python_version()}, with {versions}."
+    processor = model[1] if model else platform.machine()
+    return f"Measured on {data.CORES} cores of {processor}, Python {platform.python_version()}, with {versions}."
 
 
 def chart(jobs, results):

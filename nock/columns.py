@@ -197,6 +197,10 @@ def split(column: Any, size: int, pieces: int) -> Iterator[Any]:
     def pieces_of(leaf: Any) -> Iterator[Any]:
         if isinstance(leaf, np.ndarray):
             return iter(leaf.reshape(pieces, size, *leaf.shape[1:]))
+        if type(leaf) is Ragged and leaf.shapes is None and pieces > 1:
+            cuts, offsets = leaf.offsets[::size], np.zeros((pieces, size + 1), np.int64)
+            np.subtract(leaf.offsets[1:].reshape(pieces, size), cuts[:-1, None], out=offsets[:, 1:])
+            return map(Ragged._of, Ragged._of(leaf.values, cuts), freeze(offsets))
         return (leaf[start : start + size] for start in range(0, size * pieces, size))
 
     return _across(column, pieces_of)

@@ -77,21 +77,29 @@ def normalize(images: Any, mean: float | Sequence[float] = 0.0, std: float | Seq
     if isinstance(images, Ragged):
         return Ragged.from_rows([normalize(image, mean, std) for image in images])
     given = _as_images(images)
-    top = np.iinfo(given.dtype).max if given.dtype.kind == "u" else 1
-    if np.size(mean) not in (1, given.shape[-1]) or np.size(std) not in (1, given.shape[-1]) or not np.all(std):
-        raise InvalidValueError(
-            f"mean and std need one value or {given.shape[-1]}, and std cannot be 0: {mean}, {std}."
-        )
-    # Spread along a whole row, because NumPy is slow over a short last axis.
-    scale, shift = (
-        np.float32(np.reshape(each, ())) if np.size(each) == 1 else np.tile(np.float32(each), (given.shape[-2], 1))
-        for each in (1 / (top * np.asarray(std)), np.divide(mean, std))
-    )
+    scale, shift = _coefficients(given.dtype, given.shape[-2:], _hashable(mean), _hashable(std))
     out = given.astype(np.float32)
     out *= scale
-    if np.any(shift):
+    if shift is not None:
         out -= shift
     return out
+
+
+def _hashable(values: Any) -> Any:
+    return values if isinstance(values, (int, float)) else tuple(np.ravel(values).tolist())
+
+
+@functools.lru_cache(64)
+def _coefficients(dtype: np.dtype, row: tuple[int, int], mean: Any, std: Any) -> tuple[Any, Any]:
+    if np.size(mean) not in (1, row[1]) or np.size(std) not in (1, row[1]) or not np.all(std):
+        raise InvalidValueError(f"mean and std need one value or {row[1]}, and std cannot be 0: {mean}, {std}.")
+    top = np.iinfo(dtype).max if dtype.kind == "u" else 1
+    # Spread along a whole row, because NumPy is slow over a short last axis.
+    scale, shift = (
+        np.float32(np.reshape(each, ())) if np.size(each) == 1 else np.tile(np.float32(each), (row[0], 1))
+        for each in (1 / (top * np.asarray(std)), np.divide(mean, std))
+    )
+    return scale, shift if np.any(shift) else None
 
 
 def _as_size(size: Size) -> tuple[int, int]:

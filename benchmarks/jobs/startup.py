@@ -59,7 +59,8 @@ job.add("import NumPy and pyarrow", "other", checked=False)(lambda: process("imp
 def _():
     samples = "[{'image': image, 'label': label} for image, label in zip(X, y)]"
     return process(
-        f"{arrays()}import mlx.data as dx; x = next(dx.buffer_from_vector({samples}).shuffle().to_stream().batch(128))['image']"
+        f"{arrays()}import mlx.data as dx\n"
+        f"x = next(dx.buffer_from_vector({samples}).shuffle().to_stream().batch(128))['image']"
     )
 
 
@@ -69,7 +70,8 @@ def _():
 
     path = data.once("hf", lambda path: datasets.Dataset(data.hf_table(*data.mnist())).save_to_disk(path))
     return process(
-        f"import numpy, datasets; x = datasets.load_from_disk({str(path)!r}).with_format('numpy').shuffle(keep_in_memory=True)[:128]['image']"
+        f"import numpy, datasets; rows = datasets.load_from_disk({str(path)!r})\n"
+        "x = rows.with_format('numpy').shuffle(keep_in_memory=True)[:128]['image']"
     )
 
 

@@ -25,6 +25,10 @@ class _Mode(threading.local):
 mode = _Mode()
 _clock = itertools.count()
 
+# glibc keeps up to twice the largest block it has seen freed, and returns the rest of the heap to the system. Without
+# this, each step's arrays would be faulted in again, which can double its time. The block is never touched.
+np.empty(31 << 20, np.uint8)
+
 
 @contextlib.contextmanager
 def recording(on: bool) -> Iterator[None]:

@@ -20,6 +20,8 @@ def printable(text: str) -> str:
 
 def redact(text: object) -> str:
     """Text without the passwords and query values of the URLs in it."""
+    if "@" not in str(text) and "?" not in str(text):
+        return str(text)
     hidden = re.sub(r"(?<=://)[^/\s]*@", "", str(text))
     return re.sub(r"(?<=\S)\?[^\s'\"<>)]+", lambda query: re.sub(r"(?<=[=?])[^&=]+(?=&|$)", "...", query[0]), hidden)
 

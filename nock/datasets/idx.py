@@ -16,19 +16,22 @@ from nock.errors import InvalidValueError
 if TYPE_CHECKING:
     from nock.core.downloads.manager import DownloadManager
 
+MOST_VALUES = 1 << 32
+
 
 def read(path: Path | IO[bytes], name: object, rank: int) -> np.ndarray:
     """A gzipped array of bytes. Its header is two zeros, the type 8, the rank, and then each size, big-endian."""
-    from nock.core.downloads.compression import unpacked
+    from nock.core.downloads import compression
 
-    with unpacked(path.open("rb") if isinstance(path, Path) else path, name) as file:
-        data = file.read()
-    if data[:4] != bytes([0, 0, 8, rank]) or len(data) < 4 + 4 * rank:
-        raise InvalidValueError(f"{name} is not an IDX file of bytes with {rank} axes.")
-    shape, values = np.frombuffer(data, ">u4", rank, 4).tolist(), np.frombuffer(data, np.uint8, offset=4 + 4 * rank)
-    if len(values) != math.prod(shape):
-        raise InvalidValueError(f"{name} has {len(values)} values, and its header says {shape}.")
-    return values.reshape(shape)
+    with compression.unpacked(path.open("rb") if isinstance(path, Path) else path, name) as file:
+        header = file.read(4 + 4 * rank)
+        shape = np.frombuffer(header, ">u4")[1:].tolist() if len(header) == 4 + 4 * rank else None
+        if header[:4] != bytes([0, 0, 8, rank]) or shape is None or math.prod(shape) > MOST_VALUES:
+            raise InvalidValueError(f"{name} is not an IDX file of bytes with {rank} axes.")
+        values = np.empty(shape, np.uint8)
+        if file.readinto(values.reshape(-1)) != values.size or file.read(1):  # type: ignore[attr-defined]
+            raise InvalidValueError(f"{name} does not hold the {shape} values that its header says.")
+    return values
 
 
 class IdxBuilder(GeneratorBasedBuilder):

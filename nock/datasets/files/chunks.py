@@ -67,20 +67,29 @@ def _last_end(data: bytes, stop: int, delimiter: str | None) -> int:
             return end
         closed, unclosed = _grammar(delimiter)
         # An odd number of quotes nearly always means that one is open, so that is tested first.
-        odd = np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord('"')) % 2
+        text = np.frombuffer(data, np.uint8, end)
+        quotes = np.flatnonzero(text == ord('"'))
+        odd = len(quotes) % 2
         if (
             odd
             and (opening := _opening(data, end)) >= 0
             and data[opening - 1 : opening] in (b"", b"\n", b"\r", delimiter.encode())
         ):
             stop = opening
-        elif _matches(data, end, closed):
+        elif (not odd and _enclose_fields(text, quotes, delimiter)) or _matches(data, end, closed):
             return end
         elif _matches(data, end, unclosed):
             stop = _opening(data, end)
         else:
             raise BadQuoting
     return 0
+
+
+def _enclose_fields(text: np.ndarray, quotes: np.ndarray, delimiter: str) -> bool:
+    """Whether quotes by turns start and end a field, or are doubled. It is many times quicker than the grammar."""
+    beside = np.zeros(256, bool)
+    beside[list(f'{delimiter}"\r\n'.encode())] = True
+    return bool(beside[text.take(quotes[::2] - 1, mode="clip")].all() and beside[text[quotes[1::2] + 1]].all())
 
 
 def _opening(data: bytes, end: int) -> int:

@@ -97,12 +97,12 @@ class Delimited(Reader):
         form, names = self.dialect, self.dialect.names
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(chunk or b"\n"),
+                # It is one block that ends where a record does, so the reader need not search it for quoted line ends.
+                pa.py_buffer(chunk if chunk.endswith(b"\n") else chunk + b"\n"),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 2, column_names=names),
                 pyarrow.csv.ParseOptions(
                     delimiter=form.delimiter,
                     quote_char=form.quoting and '"',
-                    newlines_in_values=True,
                     invalid_row_handler=_skip_blank,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, cells.TEXT)),
