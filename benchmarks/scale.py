@@ -80,7 +80,7 @@ def read():
 
 
 def sizes():
-    yield "| Data | Shards | Prepare (s) | s per GB | Peak MB | Open (ms) | Shuffled epoch (s) | MB added by the epoch |"
+    yield "| Data | Shards | Prepare (s) | s per GB | Peak MB | Open (ms) | Shuffled epoch (s) | MB that it adds |"
     yield "|---|--:|--:|--:|--:|--:|--:|--:|"
     for size, options in ((1, []), (10, []), (1, ["--max-shard-bytes", "205000"])):
         seconds, megabytes = prepare(size, *options)
@@ -98,7 +98,7 @@ def workers():
     one, two = np.median(
         [[prepare("costly", "--workers", str(count))[0] for count in (1, 2)] for _ in range(3)], axis=0
     )
-    yield f"\nA CPU-bound builder takes {one:.1f} s on one worker and {two:.1f} s on two: {one / two:.2f}× (medians of 3)."
+    yield f"\nA CPU-bound builder takes {one:.1f} s on one worker and {two:.1f} s on two: {one / two:.2f}× as fast."
 
 
 def mixing():

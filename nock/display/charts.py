@@ -78,4 +78,4 @@ def _lengths(title: str, counts: Counter[int]) -> Chart:
         (f"{start:,}" if step == 1 else f"{start:,}–{start + step - 1:,}", count)
         for start, count in zip(starts, sums, strict=False)
     ]
-    return Chart(title, bars + [(f"{starts[-1] + step:,} or more", sums[-1])] * bool(sums[-1]))
+    return Chart(title, bars + [(f"{starts[-1] + step:,}+", sums[-1])] * bool(sums[-1]))

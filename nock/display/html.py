@@ -126,7 +126,7 @@ def _wave(samples: np.ndarray, rate: int) -> bytes:
 def _chart(chart: Chart) -> str:
     top = max(count for _, count in chart.bars) or 1
     rows = "".join(
-        f'<tr><th>{_text(name)}</th><td><i style="width:{80 * count / top:.1f}%"></i>{count:,}</td></tr>'
+        f'<tr><th>{_text(name)}</th><td><i style="width:{72 * count / top:.1f}%"></i>{count:,}</td></tr>'
         for name, count in chart.bars
     )
     return f"<table><caption>{_text(chart.title)}</caption>{rows}</table>"

@@ -118,3 +118,16 @@ def test_tables_go_to_pandas_polars_duckdb_and_hugging_face(monkeypatch):
         2,
         1,
     )
+
+
+def test_a_hugging_face_tokeniser_fits_a_vectorised_map(tmp_path):
+    from tokenizers import Tokenizer
+
+    model = {"type": "BPE", "vocab": {"_": 0, "a": 1, "b": 2, "ab": 3}, "merges": [["a", "b"]]}
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"version": "1.0", "added_tokens": [], "model": model}))
+    tokenizer = Tokenizer.from_file(str(tmp_path / "tokenizer.json")).compile()
+    texts = Dataset.from_arrays(text=["abb", "a"])
+    ids = texts.map(
+        lambda rows: {"ids": [each.ids for each in tokenizer.encode_batch(list(rows["text"]))]}, vectorized=True
+    )
+    assert plain(ids.cache().padded_batch(2)) == [{"ids": [[3, 2], [1, 0]]}]

@@ -75,14 +75,15 @@ def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return None
 
 
-def as_declared(cells: pa.Array, dtype: np.dtype, decimal_comma: bool) -> pa.Array:
+def as_declared(cells: pa.Array, dtype: np.dtype, decimal_mark: str | None) -> pa.Array:
     """For a column that the user has declared: `007` is 7, and the usual marks of a gap are gaps.
 
     What does not convert stays text, so that the feature's own check names the cell.
     """
     trimmed = pc.utf8_trim_whitespace(cells)
     present = pc.if_else(pc.is_in(trimmed, pa.array(["", *MISSING], TEXT)), None, trimmed)
-    present = pc.replace_substring(present, ",", ".") if decimal_comma else present
+    if dtype.kind in "iuf" and (decimal_mark == "," or _cast(present, pa.float64()) is None):
+        present = _respelt(present, decimal_mark)
     kinds = {
         "b": [pa.bool_()],
         "f": [pa.float64()],
@@ -92,13 +93,24 @@ def as_declared(cells: pa.Array, dtype: np.dtype, decimal_comma: bool) -> pa.Arr
     return next((converted for kind in kinds if (converted := _cast(present, kind)) is not None), present)
 
 
+def _respelt(cells: pa.Array, decimal_mark: str | None) -> pa.Array:
+    """Numbers as spreadsheets format them, in the plain spelling: `(1,234.5)` is `-1234.5`."""
+    cells = pc.replace_substring_regex(cells, r"^(?:−(.*)|\((.*)\)|(.*\d)-)$", r"-\1\2\3")
+    between = f"[{ {'.': ',', ',': '.'}.get(decimal_mark or '', '') } \xa0\u202f'’]"
+    grouped = pc.match_substring_regex(cells, rf"^[-+]?\d{{1,3}}({between}\d{{3}})+([{decimal_mark or '.'}]\d*)?$")
+    cells = pc.if_else(grouped, pc.replace_substring_regex(cells, between, ""), cells)
+    return pc.replace_substring(cells, ",", ".") if decimal_mark == "," else cells
+
+
 def why_text(cells: pa.Array) -> str | None:
     """A cell that keeps a column of mostly numbers from being read as numbers."""
     filled = cells.filter(pc.cast(pc.binary_length(cells), pa.bool_()))
     if (
         not len(filled)
         or pc.mean(
-            pc.match_substring_regex(filled[:1000], r"^[\s(+\-$€£−]*[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?[\s%$€£)]*$")
+            pc.match_substring_regex(
+                filled[:1000], r"^[\s(+\-$€£−]*[.,]?\d[\d\s\xa0\x{202f}.,'’]*([eE][-+]?\d+)?[\s\xa0%$€£)-]*$"
+            )
         ).as_py()
         < 0.5
     ):

@@ -29,9 +29,14 @@ class Lines(Reader):
         return chunks.spans(self.entry, self.options.encoding)
 
     def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+        """An empty line is an example, unless only empty lines follow it."""
+        empty, is_last = 0, span is None or span[1] == self.entry.size
         for chunk in chunks.raw_chunks(self.entry, self.options.encoding, span):
+            found = chunk.splitlines()
+            kept = len(chunk.rstrip(b"\r\n").splitlines()) if is_last and not found[-1] else len(found)
+            found, empty = ([b""] * empty + found[:kept], len(found) - kept) if kept else ([], empty + len(found))
             try:
-                lines = pa.array(chunk.splitlines(), pa.large_binary()).cast(cells.TEXT)
+                lines = pa.array(found, pa.large_binary()).cast(cells.TEXT)
             except pa.ArrowInvalid:
                 raise self.entry.undecodable(self.options.encoding, "it has other bytes") from None
             if chunk[:200].count(0) > len(chunk[:200]) // 3:
@@ -45,7 +50,7 @@ class Lines(Reader):
 class Delimited(Reader):
     def start(self, report: Report) -> None:
         self.dialect = dialect.sniff(self.entry, self.options, report, self.options.quoting is not False)
-        if self.dialect.decimal_comma:
+        if self.dialect.decimal_mark == ",":
             report.notes[f"comma {self.entry}"] = f"{self.entry.name}: numbers are read with a decimal comma."
 
     def _chunks(self, span: Span) -> Iterator[bytes]:
@@ -131,10 +136,10 @@ class Delimited(Reader):
         column = pc.ascii_ltrim(column, " ") if spaced else column
         feature: Any = self.declared(name)
         if feature is None:
-            return cells.infer(column, types.get(name.casefold(), pa.null()), self.dialect.decimal_comma)
+            return cells.infer(column, types.get(name.casefold(), pa.null()), self.dialect.decimal_mark == ",")
         leaf = getattr(feature, "feature", feature)
         numeric = leaf._kind in ("Scalar", "Tensor") and isinstance(leaf.dtype, np.dtype)
-        return cells.as_declared(column, leaf.dtype, self.dialect.decimal_comma) if numeric else column
+        return cells.as_declared(column, leaf.dtype, self.dialect.decimal_mark) if numeric else column
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row with its first line, by the slow and strict reader that knows where it is."""

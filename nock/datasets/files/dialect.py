@@ -17,8 +17,10 @@ from nock.datasets.files.report import Report
 from nock.errors import InvalidValueError, brief
 
 SAMPLE_CHARACTERS = 1 << 18
+SAMPLE_ROWS = 1000
 MOST_COLUMNS = 50_000
 _is_number = re.compile(r" *[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)? *").fullmatch
+_is_total = re.compile(r"(?i)\s*(grand )?(totals?|sum):?\s*").fullmatch
 Rows = list[tuple[int, list[str]]]  # Each with the number of the line that it ends on.
 
 
@@ -29,7 +31,7 @@ class Dialect:
     names: list[str]
     unnamed: frozenset[str]
     skip_lines: int
-    decimal_comma: bool
+    decimal_mark: str | None  # None if nothing shows whether 1,234 is above a thousand.
     spaced: bool  # A space follows each separator.
 
 
@@ -38,7 +40,7 @@ def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dial
         sample = file.read(SAMPLE_CHARACTERS).removeprefix("\ufeff")
         sample += file.readline(SAMPLE_CHARACTERS * 64) + file.readline(SAMPLE_CHARACTERS * 64)
         cut = bool(file.read(1))
-    if "\0" in sample[:100]:
+    if sample[:200].count("\0") > len(sample[:200]) // 3:
         raise entry.undecodable(options.encoding, "it has NUL characters")
     declared = re.match(r'"?sep=(.)"?(?:\r\n?|\n)', sample)
     default = "\t" if entry.format == "tsv" else ","
@@ -60,8 +62,8 @@ def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dial
     (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if len(row) == len(rows[start][1])]
     has_header = _has_header(entry, first, body, options)
     cells = [cell.strip() for row in body for cell in row]
-    comma = any(re.fullmatch(r"-?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)", cell) for cell in cells)
-    point = any(re.fullmatch(r"-?(\d+\.(\d{1,2}|\d{4,})|0\.\d+)", cell) for cell in cells)
+    comma = any(re.fullmatch(r"-?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}|\d+([.\s]\d{3})+),\d+)", cell) for cell in cells)
+    point = any(re.fullmatch(r"-?(\d+\.(\d{1,2}|\d{4,})|(0|\d+(,\d{3})+)\.\d+)", cell) for cell in cells)
     given = [name.strip() for name in options.column_names or (first if has_header else [""] * len(first))]
     names = [name or f"column_{place}" for place, name in enumerate(given, 1)]
     if len(names) > MOST_COLUMNS:
@@ -81,7 +83,18 @@ def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dial
         and any(first[1:])
     )
     skip = line if has_header else rows[start - 1][0] if start else int(bool(declared))
-    return Dialect(delimiter, quoting, names, unnamed, skip, comma and not point, spaced)
+    mark = "." if point else "," if comma else "." if delimiter == "," else None
+    if (
+        body
+        and not cut
+        and len(rows) < SAMPLE_ROWS
+        and _is_total(body[-1][0])
+        and not any(_is_total(row[0]) for row in body[:-1])
+    ):
+        report.notes[f"total {entry}"] = (
+            f"{entry.name}: its last row, {body[-1][0]!r}, may be a sum, and is kept as an example."
+        )
+    return Dialect(delimiter, quoting, names, unnamed, skip, mark, spaced)
 
 
 def reader(lines: Iterable[str], delimiter: str, quoting: bool, *, strict: bool = False) -> Any:
@@ -93,7 +106,7 @@ def reader(lines: Iterable[str], delimiter: str, quoting: bool, *, strict: bool 
 
 def _rows(sample: str, delimiter: str, quoting: bool, cut: bool) -> Rows:
     lines = reader(io.StringIO(sample.replace("\0", " "), newline=""), delimiter, quoting)
-    rows = [(lines.line_num, row) for row in itertools.islice(lines, 1000)]
+    rows = [(lines.line_num, row) for row in itertools.islice(lines, SAMPLE_ROWS)]
     return rows[:-1] if cut and len(rows) > 1 else rows
 
 
@@ -113,7 +126,7 @@ def _regularity(rows: Rows) -> float:
 
 
 def _header_row(rows: Rows) -> int:
-    """A title has one cell, is a `#` comment, or is narrower than the table and has an empty row beneath it."""
+    """A title has one cell, is a `#` comment, or has gaps and stands above an empty row or a fuller header."""
     width = _width(rows)
     filled = [place for place, (_, row) in enumerate(rows) if any(cell.strip() for cell in row)] or [0]
     for place, following in itertools.zip_longest(filled[:20], filled[1:21]):
@@ -126,13 +139,25 @@ def _header_row(rows: Rows) -> int:
             and len(cells) < width
             and not all(row[1:width]) | (len(row) >= width)
         )
-        if following is not None and (alone or apart or (row[0].startswith("#") and len(row) != width)):
+        grouping = (
+            len(cells) < width
+            and following is not None
+            and _names_numbers([row for _, row in rows[following:] if any(row)])
+        )
+        if following is not None and (alone or apart or grouping or (row[0].startswith("#") and len(row) != width)):
             continue
         # What follows a title must look like a header, or the title was the header.
         named = len(cells) > 1 and len(set(cells)) == len(cells) and not any(map(_is_number, cells))
         regular = all(len(later) in (0, len(row)) for _, later in rows[place:]) or len(row) == width > 2
         return place if named and regular else filled[0]
     return filled[0]
+
+
+def _names_numbers(rows: list[list[str]]) -> bool:
+    """Whether the first row is all distinct words, some of them above columns of numbers."""
+    if len(rows) < 3 or not all(rows[0]) or len(set(rows[0])) < len(rows[0]) or any(map(_is_number, rows[0])):
+        return False
+    return sum(all(map(_is_number, column)) for column in zip(*rows[1:], strict=False)) > 1
 
 
 def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: Options) -> bool:

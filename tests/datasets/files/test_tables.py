@@ -49,6 +49,7 @@ FORMS = {
     "old mac.csv": CLEAN.replace("\n", "\r").rstrip(),
     "gaps.csv": "\n" + CLEAN.replace("1.5\n", "1.5\n\n,,\n") + ",,\n\n",
     "title.csv": "Results for March,,\n,,\n" + CLEAN,
+    "grouped.csv": "Who,Figures,\n" + CLEAN,
     "european.csv": "name;age;score\nAda;36;1,5\nLee, Jo;41;2,25\nÉmile;7;3\n",
     "declared.csv": "sep=|\nname|age|score\nAda|36|1.5\nLee, Jo|41|2.25\nÉmile|7|3\n",
     "tabs.tsv": "name\tage\tscore\nAda\t36\t1.5\nLee, Jo\t41\t2.25\nÉmile\t7\t3\n",
@@ -114,6 +115,19 @@ def test_declared_types_and_names_override_inference(rows):
         features={"a": features.Optional(np.int32), "b": features.Text()},
     )
     assert found == [{"a": 7, "b": "12"}, {"a": None, "b": "13"}]
+
+
+@pytest.mark.parametrize("cells", ['"1,234.5",-2', "1.234,5;(2)", "1\xa0234,5;2-", "1'234.5;−2"])
+def test_formatted_numbers_are_named_and_read_once_declared(rows, capsys, cells):
+    content = f"a{';' if ';' in cells else ','}b\n{cells}\n"
+    assert isinstance(rows("a.csv", content)[0]["a"], str) and "'a' is kept as text" in capsys.readouterr().err
+    assert rows("a.csv", content, features={"a": float, "b": int}) == [{"a": 1234.5, "b": -2}]
+
+
+def test_an_ambiguous_number_and_a_total_row_are_named(rows, capsys):
+    with pytest.raises(nock.NockError, match="line 2.*1,234"):
+        rows("a.csv", "a;b\n1,234;x\n", features={"a": float})
+    assert len(rows("a.csv", CLEAN + "Total,84,6.75\n")) == 4 and "may be a sum" in capsys.readouterr().err
 
 
 @given(st.lists(st.tuples(*[st.text('ab ,;"\n\r\té', max_size=6)] * 2), min_size=1, max_size=12), st.integers(8, 60))
@@ -196,7 +210,7 @@ def test_a_label_column_becomes_classes_in_numeric_order_across_splits(tmp_path,
 def test_a_glob_keeps_natural_order_and_file_names_give_splits(tmp_path):
     write(
         tmp_path,
-        {"part10.txt": "c\n", "part2.txt": "a\r\n\r\nb", "s/train.jsonl": '{"x":1}', "s/test.jsonl": '{"x":2}'},
+        {"part10.txt": "c\n", "part2.txt": "a\r\n\r\nb\n\n\n", "s/train.jsonl": '{"x":1}', "s/test.jsonl": '{"x":2}'},
     )
     assert plain(nock.load(f"{tmp_path}/part*.txt", "train")[:]) == {"text": ["a", "", "b", "c"]}
     assert plain(nock.load(tmp_path / "s")) == {"train": [{"x": 1}], "test": [{"x": 2}]}
