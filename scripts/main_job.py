@@ -1,5 +1,6 @@
 """What `scripts/check-install` runs in each environment: import files, encode text, resume, and train."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,12 @@ assert "site-packages" in nock.__file__
 for number in range(40):
     Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
     Image.new("RGB", (120 + number, 100), (250 * (number % 2), 90, number)).save(f"photos/{number % 2}/{number}.jpg")
-photos = nock.load("photos", "train", as_supervised=True, decoders={"image": nock.decode.Resize(4)})
+photos = nock.load(
+    shutil.make_archive("photos", "gztar", "photos"),
+    "train",
+    as_supervised=True,
+    decoders={"image": nock.decode.Resize(4)},
+)
 model = ad.nn.Sequential(ad.nn.Flatten(), ad.nn.Linear(48, 2, seed=0))
 optimiser = ad.optim.Adam(model.parameters(), 0.1)
 for images, labels in photos.shuffle(seed=0).repeat(10).batch(8).prefetch(2):

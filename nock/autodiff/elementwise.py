@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,10 @@ def _define(
     def converted(*given: Any) -> Tensor:
         return apply(*operands(*given))
 
+    # A ufunc's own signature would offer keywords that have no gradient.
+    names = "x" if len(gradients) == 1 else "ab"
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    vars(converted)["__signature__"] = inspect.Signature(parameters)
     return converted
 
 

@@ -125,7 +125,8 @@ def _tar_members(path: Path) -> Iterator[Member]:
                 raise EOFError("it is cut off")
             if header[156] == ord("0"):
                 yield name, io.BytesIO(content[:size])
-        yield from _other_tar_members(_Joined(header, stream), path)
+        if header != bytes(512):  # Zeros mark the end.
+            yield from _other_tar_members(_Joined(header, stream), path)
         while stream.read(1 << 20):  # A compressed stream's checksum is at its end.
             pass
 
