@@ -69,7 +69,8 @@ def from_batch(batch: pa.RecordBatch) -> dict[str, Any]:
 def from_array(array: pa.Array) -> Any:
     """A read-only column over the array's memory. Offsets are not checked here: a gatherer checks those it reads."""
     if _types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+        values = array.dictionary  # Arrow cannot take from views, which is how Polars holds categories.
+        array = (values.cast(pa.large_string()) if str(values.type) == "string_view" else values).take(array.indices)
     elif isinstance(array.type, pa.BaseExtensionType):
         array = array.storage
     if str(array.type) in ("string_view", "null"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from nock.errors import NockError
 
 _PARTS = "Give a split as a list of nock.core.Part, and run it on an executor."
+_SLICE = "Use a slice, such as split='train[:50%]', or nock.even_splits."
 INSTEAD = {
     "nock.as_dataframe": "Use dataset.to_pandas().",
     "nock.beam": _PARTS,
@@ -29,6 +30,21 @@ INSTEAD = {
     "nock.features.TranslationVariableLanguages": "Use Sequence({'language': Text(), 'translation': Text()}).",
     "nock.testing.DatasetBuilderTestCase": "Use nock.testing.check_builder.",
     "nock.testing.mock_data": "Use Dataset.from_arrays.",
+    "nock.disable_progress_bar": "Set TQDM_DISABLE=1. Bars show only in a terminal or a notebook.",
+    "nock.GenerateMode": "Use nock.download.GenerateMode.",
+    "nock.percent": _SLICE,
+    "nock.Split.subsplit": _SLICE,
+    "nock.typing": "Use Python's own types.",
+    "nock.units": "Use a number of bytes.",
+    "nock.core.api_utils": "Remove the decorator, and use keyword-only arguments.",
+    "nock.core.Experiment": "Leave it out of the Version.",
+    "nock.core.get_tfds_path": "Use pathlib.Path(__file__).parent.",
+    "nock.core.Path": "Use pathlib.Path.",
+    "nock.features.Encoding": "Leave it out: tensors are stored as they are.",
+    "nock.Dataset.as_numpy_iterator": "Use iter(dataset): its elements are NumPy values.",
+    "nock.Dataset.make_one_shot_iterator": "Use iter(dataset).",
+    "nock.Dataset.output_shapes": "Use dataset.element_spec, or call to_tf() first.",
+    "nock.Dataset.output_types": "Use dataset.element_spec, or call to_tf() first.",
     "nock.features.Video": "Use Sequence(Image()), or Tensor(shape=(), dtype=bytes) for the file.",
 }
 
@@ -40,4 +56,4 @@ class _LeftOutError(NockError, AttributeError):
 def missing(module: str, name: str) -> AttributeError:
     if advice := INSTEAD.get(f"{module}.{name}"):
         return _LeftOutError(f"nock does not support TFDS's {f'{module}.{name}'.removeprefix('nock.')}. {advice}")
-    return AttributeError(f"module {module!r} has no attribute {name!r}")
+    return AttributeError(f"{module!r} has no attribute {name!r}")

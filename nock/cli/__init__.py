@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import re
 import sys
 import traceback
 import warnings
@@ -16,6 +17,14 @@ from nock.core import messages
 from nock.errors import NockError
 
 COMMANDS = ("list", "info", "prepare", "show", "audit", "verify", "export", "mirror", "remove", "new")
+_FLAGS = {
+    "skip_unreadable=True": "--skip-unreadable",
+    "header=True": "--header",
+    "(header|quoting)=False": r"--no-\1",
+    "column_names": "--column-names",
+    r"format=(?=\.)": "--input-format",
+    "encoding='([^']+)'": r"--encoding \1",
+}
 
 
 class _Commands(click.Group):
@@ -41,13 +50,20 @@ class _Commands(click.Group):
 def _described(error: Exception) -> str:
     """Anything unexpected is most often a slip in a user's builder, so its last line outside a library is named."""
     if isinstance(error, NockError):
-        return str(error)
+        return _with_flags(str(error))
     from nock.core.fingerprint import is_library
 
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not is_library(frame.filename) and not frame.filename.startswith("<")]
     place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
     return messages.redact(f"{type(error).__name__}: {error}{place}. For the traceback, run nock --traceback ...")
+
+
+def _with_flags(message: str) -> str:
+    """Advice about users' files names Python's arguments, and here those are flags."""
+    for argument, flag in _FLAGS.items():
+        message = re.sub(rf"(?<= ){argument}", flag, message)
+    return message
 
 
 def _print_version(context: click.Context, _: object, wanted: bool) -> None:

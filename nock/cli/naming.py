@@ -57,6 +57,7 @@ _OPTIONS = [
     ),
     click.option("--header/--no-header", default=None, help="Your files: whether the first row is names."),
     click.option("--delimiter", metavar="CHAR", help="Your files: the separator, or 'tab'."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="Your files: the decimal mark."),
     click.option("--quoting/--no-quoting", default=None, help="Your files: whether quotes enclose fields."),
     click.option("--encoding", metavar="NAME", help="Your files: their encoding. Default: UTF-8."),
     click.option(

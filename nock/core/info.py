@@ -29,7 +29,8 @@ class DatasetInfo:
     """A dataset's features, splits, sources and credits.
 
     `splits` declares the number of examples in each, which is then known before a download and checked after it.
-    `disable_shuffling` stores the examples in the order of their source.
+    `disable_shuffling` stores the examples in the order of their source. `urls` is how older TFDS builders give
+    the homepage.
     """
 
     def __init__(
@@ -46,7 +47,9 @@ class DatasetInfo:
         splits: Mapping[str, int] | None = None,
         sources: Iterable[Resource] = (),
         metadata: Mapping[str, Any] | None = None,
+        urls: Iterable[str] = (),
     ) -> None:
+        homepage = homepage or next(iter(urls), None)
         self.name = builder.name if builder else ""
         self.config_name = builder._config_name if builder else None
         self.version = builder.version if builder else Version("1.0.0")

@@ -60,6 +60,17 @@ def _installed() -> dict[str, Any]:
     return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
 
 
+def _package_of(folder: str) -> str:
+    """The dotted name of the package that a folder is, made importable so that relative imports work."""
+    names: list[str] = []
+    while os.path.isfile(os.path.join(folder, "__init__.py")) and os.path.basename(folder).isidentifier():
+        folder, name = os.path.split(folder)
+        names.insert(0, name)
+    if names and folder not in sys.path:
+        sys.path.insert(0, folder)
+    return ".".join(names)
+
+
 def from_file(path: str) -> type[DatasetBuilder]:
     """Runs a Python file, with its folder on the path, and gives the builder named after it, or else its last."""
     import importlib.util
@@ -67,8 +78,10 @@ def from_file(path: str) -> type[DatasetBuilder]:
     if not os.path.isfile(path):
         raise MissingFileError(f"There is no file {path}.")
     folder, file = os.path.split(os.path.abspath(path))
-    name = file.removesuffix(".py")
-    if name in sys.modules and getattr(sys.modules[name], "__file__", None) != os.path.join(folder, file):
+    name = stem = file.removesuffix(".py")
+    if package := _package_of(folder):
+        name = f"{package}.{name}"
+    elif name in sys.modules and getattr(sys.modules[name], "__file__", None) != os.path.join(folder, file):
         name = f"_{name}"
     spec: Any = importlib.util.spec_from_file_location(name, os.path.join(folder, file))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -83,4 +96,4 @@ def from_file(path: str) -> type[DatasetBuilder]:
     ]
     if not found:
         raise InvalidValueError(f"{path} defines no builder. Subclass nock.core.GeneratorBasedBuilder in it.")
-    return next((cls for cls in found if cls.name == name), found[-1])  # type: ignore[attr-defined]
+    return next((cls for cls in found if cls.name == stem), found[-1])  # type: ignore[attr-defined]

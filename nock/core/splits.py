@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from nock.errors import InvalidTypeError, InvalidValueError, UnsupportedError, brief, unknown, whole_number
+from nock.unsupported import missing
 
 NAME = r"[\w-]+"
 _BOUND = r"(-?(?:\d[\d_]*(?:\.\d*)?|\.\d+))(%|shard)?"
@@ -23,6 +24,9 @@ class Split(str):
     TEST: Split
     VALIDATION: Split
     ALL: Split
+
+    def __getattr__(self, name: str) -> Any:
+        raise missing("nock.Split", name)
 
     def __add__(self, other: Any) -> Any:
         named = isinstance(other, (Split, Selection))

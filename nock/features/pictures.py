@@ -63,6 +63,11 @@ def _jpeg(data: Any, image: Image.Image, channels: int, at_least: tuple[int, int
 
 
 def _converted(image: Image.Image, channels: int, dtype: np.dtype) -> np.ndarray:
+    if image.mode == "F":
+        levels = np.asarray(image)
+        if not (levels.min() >= 0 and levels.max() <= 1):
+            raise ValueError("its pixels are floats outside 0 to 1, which have no one scale. Store it as a Tensor")
+        image = Image.fromarray(np.rint(levels * 65535).astype(np.uint16))
     if image.mode.startswith("I"):
         grey = np.asarray(image).clip(0, 65535).astype(np.uint16)
         if dtype == np.uint16 and channels in (1, 3):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,8 +78,13 @@ class Text(Feature):
             raise InvalidValueError("This text has no encoder.")
         return self.encoder
 
-    def _learn(self, corpus: Any) -> None:
-        self._encoder, self._learner = self._learner.build_from_corpus(corpus, self.vocab_size), None
+    def maybe_build_from_corpus(self, corpus_generator: Iterable[str], **options: Any) -> None:
+        """Learns a vocabulary that is still to be learnt from this corpus, in place of the training split."""
+        if self._learner:
+            self._learn(corpus_generator, **options)
+
+    def _learn(self, corpus: Any, **options: Any) -> None:
+        self._encoder, self._learner = self._learner.build_from_corpus(corpus, self.vocab_size, **options), None
         self._described = {"class": type(self._encoder).__name__, "vocab_size": self._needed_encoder().vocab_size}
 
     @property

@@ -17,6 +17,7 @@ from nock.pipeline.node import ENDLESS, Apply, Node, Pass, Request
 from nock.pipeline.order import Chance
 from nock.pipeline.reindex import Pin, Repeat, Shuffle, Slice
 from nock.pipeline.sources import ArrayTable, Feed, Restartable, Source
+from nock.unsupported import missing
 
 if TYPE_CHECKING:
     import os
@@ -101,6 +102,11 @@ class Dataset:
         length = {None: "unknown", ENDLESS: "endless"}.get(self._node.length, self._node.length)
         element = tree.map_leaves(lambda spec: _Unknown() if spec is None else spec, self._node.spec)
         return f"Dataset({_describe(self._node)}, length={length}, element={element})"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise missing("nock.Dataset", name)
 
     def _repr_html_(self) -> str | None:
         return _display().dataset_card(self)  # type: ignore[no-any-return]

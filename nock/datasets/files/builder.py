@@ -30,6 +30,7 @@ class Options:
     column_names: Sequence[str] | None = None
     header: bool | None = None
     delimiter: str | None = None
+    decimal: str | None = None
     quoting: bool | None = None
     encoding: str = "utf-8-sig"
     format: str | None = None
@@ -152,6 +153,11 @@ def _checked(options: Options) -> Options:
     delimiter = "\t" if options.delimiter in ("\\t", "tab") else options.delimiter
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '\r\n"'):
         raise InvalidValueError(f"A delimiter is one ASCII character, not {delimiter!r}.")
+    if options.decimal not in (None, ".", ","):
+        raise InvalidValueError(f"decimal is '.' or ',', not {options.decimal!r}.")
+    for name in ("header", "quoting"):  # In pandas, 0 means that there is a header, and that fields may be quoted.
+        if not isinstance(value := getattr(options, name), bool | None):
+            raise InvalidTypeError(f"{name} is True or False, not {brief(value)}.")
     if options.format not in (None, *FORMATS):
         raise InvalidValueError(f"format is one of {', '.join(FORMATS)}, not {options.format!r}.")
     if isinstance(options.column_names, str) or not isinstance(options.features, Mapping):

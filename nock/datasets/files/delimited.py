@@ -134,12 +134,9 @@ class Delimited(Reader):
 
     def _typed(self, name: str, column: pa.Array, types: dict[str, pa.DataType], spaced: bool) -> pa.Array:
         column = pc.ascii_ltrim(column, " ") if spaced else column
-        feature: Any = self.declared(name)
-        if feature is None:
+        if self.declared(name) is None:
             return cells.infer(column, types.get(name.casefold(), pa.null()), self.dialect.decimal_mark == ",")
-        leaf = getattr(feature, "feature", feature)
-        numeric = leaf._kind in ("Scalar", "Tensor") and isinstance(leaf.dtype, np.dtype)
-        return cells.as_declared(column, leaf.dtype, self.dialect.decimal_mark) if numeric else column
+        return self._as_declared(name, column, self.dialect.decimal_mark)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row with its first line, by the slow and strict reader that knows where it is."""

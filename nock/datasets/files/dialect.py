@@ -20,6 +20,7 @@ SAMPLE_CHARACTERS = 1 << 18
 SAMPLE_ROWS = 1000
 MOST_COLUMNS = 50_000
 _is_number = re.compile(r" *[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)? *").fullmatch
+_may_be_grouped = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}").fullmatch
 _is_total = re.compile(r"(?i)\s*(grand )?(totals?|sum):?\s*").fullmatch
 Rows = list[tuple[int, list[str]]]  # Each with the number of the line that it ends on.
 
@@ -83,7 +84,12 @@ def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dial
         and any(first[1:])
     )
     skip = line if has_header else rows[start - 1][0] if start else int(bool(declared))
-    mark = "." if point else "," if comma else "." if delimiter == "," else None
+    mark = options.decimal or ("." if point else "," if comma else "." if delimiter == "," else None)
+    if not mark and (doubtful := next(filter(_may_be_grouped, cells), None)):
+        report.notes[f"mark {entry}"] = (
+            f"{entry.name}: nothing shows whether {doubtful} is above a thousand. A point is read as a decimal point, "
+            "and a column with commas as text. To settle it, pass decimal=',' or decimal='.'."
+        )
     if (
         body
         and not cut
@@ -187,13 +193,19 @@ def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: 
     counted = counted and all(
         0 < int(b) - int(a) <= (10 if int(numbers[0]) else 1) for a, b in itertools.pairwise(numbers)
     )
-    if (
-        not words
-        and not counted
-        and any(_is_number(first[place]) for place in (numeric if body else range(len(first))))
-    ):
+    among_numbers = not counted and any(_is_number(first[place]) for place in (numeric if body else range(len(first))))
+    if not words and (among_numbers or _recurs(first, body)):
         raise InvalidValueError(
             f"{entry} seems to have no header: its first row is {brief(first)}. "
             "Name its columns with column_names, or pass header=True if these are the names."
         )
     return True
+
+
+def _recurs(first: list[str], body: list[list[str]]) -> bool:
+    """Whether a cell of the first row is a common value of its column, as a class is and a name is not."""
+    columns = zip(*(row for row in body if row != first), strict=True)
+    return any(
+        cell.strip() and not _is_number(cell) and column.count(cell) >= max(2, len(column) / 50)
+        for cell, column in zip(first, columns, strict=False)
+    )

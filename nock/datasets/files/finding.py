@@ -19,17 +19,20 @@ from nock.core.store.bucket import reaching
 from nock.datasets.files.builder import Options
 from nock.datasets.files.entries import Entry, natural
 from nock.datasets.files.folders import FolderPlan
+from nock.datasets.files.joining import Join
 from nock.datasets.files.report import Report
+from nock.datasets.files.splitting import SPLIT, with_splits
 from nock.datasets.files.tables import TablePlan
 from nock.errors import InvalidValueError, MissingFileError
 
-_SPLIT = "train|training|test|testing|val|valid|validation|dev|eval"
 _JUNK = re.compile(r"(^|/)(\.|__MACOSX/|__pycache__/|@eaDir/|~\$|(thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
 _PAPERS = re.compile(
-    r"(readme|licen[cs]e|copying|citation|notice|dataset_infos?|dataset_dict|state)(\.(txt|json))?", re.IGNORECASE
+    r"(readme|licen[cs]e|copying|citation|notice|dataset_infos?|dataset_dict|state|croissant)(\.(txt|json))?",
+    re.IGNORECASE,
 )
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.\w+)$", re.IGNORECASE)
 _MEDIA = ("image", "audio")
+_FEW = 10
 
 
 def plan(builder: Any, paths: dict[str | None, list[str]], options: Options, thorough: bool) -> TablePlan | FolderPlan:
@@ -39,18 +42,20 @@ def plan(builder: Any, paths: dict[str | None, list[str]], options: Options, tho
         found += [entry._replace(split=named) for path in listed for entry in _entries(path, builder, options, report)]
     found = list({(entry.split, entry.path): entry for entry in found}.values())
     kind = _kind(found, paths, options)
+    if _only_illustrate(found, kind, options):
+        kind = "table"
     wanted = [entry for entry in found if entry.family == kind]
     beside = [entry for entry in found if entry.family == "table"] if kind != "table" else []
     report.ignored += [entry.name for entry in found if entry.family != kind and entry.family != "table"]
     if None in paths:
-        wanted = _with_splits(wanted, kind, report)
+        wanted = with_splits(wanted, kind, report)
     for split in paths.keys() - {None} - {entry.split for entry in wanted}:
         raise InvalidValueError(
             f"The split {split!r} has no {kind} files, as the others have: {messages.redact(paths[split][0])}."
         )
     made: TablePlan | FolderPlan
     if kind in _MEDIA or (kind == "text" and (beside or any(entry.folder for entry in wanted))):
-        made = FolderPlan(kind, wanted, beside, options, report)
+        made = FolderPlan(Join(kind, wanted, beside, options, report), options, report)
     else:
         made = TablePlan(wanted, options, report)
     if thorough:
@@ -82,7 +87,7 @@ def _entries(path: str, builder: Any, options: Options, report: Report) -> Itera
         "/" in entry.name for entry in entries
     ):
         top = tops.pop()
-        if re.fullmatch(_SPLIT, top, re.IGNORECASE) or not (
+        if re.fullmatch(f"{SPLIT}|.+=.*", top, re.IGNORECASE) or not (
             _ARCHIVE.search(path) or any(entry.name.count("/") > 1 for entry in entries)
         ):
             break
@@ -142,36 +147,11 @@ def _kind(found: list[Entry], paths: dict[str | None, list[str]], options: Optio
     return max(counts, key=lambda kind: (counts[kind] * (1 + (kind in _MEDIA)), kind == "table"))
 
 
-def _with_splits(entries: list[Entry], kind: str, report: Report) -> list[Entry]:
-    """Splits come from top folders or, for tables, from file names. A class that is called `train` makes none."""
-    tops = {entry.folder for entry in entries}
-    named = {top for top in tops if re.fullmatch(_SPLIT, top, re.IGNORECASE)}
-    nested = any(entry.folder in named and entry.name.count("/") > 1 for entry in entries)
-    if named and (named >= tops - {""} or nested or len({top.lower()[:3] for top in named}) > 1):
-        report.ignored += [entry.name for entry in entries if entry.folder not in named]
-        inside = (entry for entry in entries if entry.folder in named)
-        return _in_order(
-            [
-                entry._replace(
-                    split=entry.folder.lower(), folder=entry.name.rpartition("/")[0].partition("/")[2].partition("/")[0]
-                )
-                for entry in inside
-            ]
-        )
-    if kind == "table" or (kind == "text" and tops == {""}):
-        words = [
-            re.findall(rf"(?<![a-z])({_SPLIT})(?![a-z])", entry.name.rpartition("/")[2].lower()) for entry in entries
-        ]
-        splits = [found[0] if len(set(found)) == 1 else None for found in words]
-        if len(set(splits) - {None}) > 1:
-            report.ignored += [entry.name for entry, split in zip(entries, splits, strict=True) if not split]
-            return _in_order(
-                [entry._replace(split=split) for entry, split in zip(entries, splits, strict=True) if split]
-            )
-    return [entry._replace(split="train") for entry in entries]
-
-
-def _in_order(entries: list[Entry]) -> list[Entry]:
-    return sorted(
-        entries, key=lambda entry: (not str(entry.split).startswith("train"), str(entry.split).startswith("test"))
-    )
+def _only_illustrate(found: list[Entry], kind: str, options: Options) -> bool:
+    """Whether the pictures are a few plots beside a table: in no classes, and named by no column."""
+    media, beside = ([entry for entry in found if entry.family == family] for family in (kind, "table"))
+    few = kind in _MEDIA and len(media) < _FEW and len({entry.name.rpartition("/")[0] for entry in media}) == 1
+    if not few or not beside:
+        return False
+    report = Report()
+    return not Join(kind, media, beside, options, report).naming and not report.notes

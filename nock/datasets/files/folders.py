@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import itertools
-import posixpath
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,33 +14,32 @@ import numpy as np
 from nock import features, kernel
 from nock.core.generation import Part
 from nock.core.info import DatasetInfo
-from nock.datasets.files import tables
 from nock.datasets.files.builder import Guessed, Options
 from nock.datasets.files.entries import Entry
-from nock.datasets.files.report import Report, class_names, some
+from nock.datasets.files.joining import Item, Join, composed
+from nock.datasets.files.report import Report, class_names, counted, some
 from nock.errors import InvalidValueError, MissingExtraError, NockError, unknown
 from nock.features import audio, pictures
 
 PART_FILES = 1000
-Item = tuple[str, Entry, dict[str, Any]]  # A key, a file, and the other columns.
 
 
 class FolderPlan:
-    def __init__(self, kind: str, entries: list[Entry], beside: list[Entry], options: Options, report: Report) -> None:
-        self.kind, self.options, self.report, self._surveyed = kind, options, report, False
-        self.columns: dict[str, Any] = {}
-        self.label: str | None = None
-        self.items = self._from_tables(entries, beside) or [(entry.name, entry, {}) for entry in entries]
+    def __init__(self, join: Join, options: Options, report: Report) -> None:
+        self.kind = kind = join.kind
+        self.options, self.report, self._surveyed = options, report, False
+        self.items = join.items()
+        self.columns, self.label = join.columns, join.label
         if options.label not in (None, "label") and not self.label:
             raise unknown("column", options.label, [kind, "label"], advice="No table beside the files names them.")
         folders = {entry.folder for _, entry, _ in self.items} - {""}
         if "label" not in self.columns and not self.label and len(folders) > bool(self.columns):
             self.columns["label"] = options.features.get("label") or features.ClassLabel(
-                names=class_names(map(_composed, folders))
+                names=class_names(map(composed, folders))
             )
             self.label = "label"
             for _, entry, others in self.items:
-                others["label"] = _composed(entry.folder) or -1
+                others["label"] = composed(entry.folder) or -1
         for name in options.features.keys() - self.columns.keys() - {kind}:
             raise unknown("column", name, [kind, *self.columns])
         # Two folders of one split may hold the same names.
@@ -56,66 +52,6 @@ class FolderPlan:
                 others,
             )
         self.feature = options.features.get(kind) or self._inferred([entry for _, entry, _ in self.items])
-
-    def _from_tables(self, entries: list[Entry], beside: list[Entry]) -> list[Item]:
-        """Rows of the tables that have a column naming the files, by a path from the table or by a bare name."""
-        index: dict[str, list[Entry]] = {}
-        for entry in entries:
-            base = posixpath.basename(entry.name)
-            for key in {entry.name, base, posixpath.splitext(base)[0]}:
-                index.setdefault(_composed(key).casefold(), []).append(entry)
-
-        def find(table: Entry, value: Any) -> Entry | None:
-            name, here = _composed(str(value)).strip().replace("\\", "/"), posixpath.dirname(table.name)
-            for key in (posixpath.join(here, name), name, posixpath.basename(name)):
-                found = [
-                    each
-                    for each in index.get(posixpath.normpath(key).casefold(), ())
-                    if table.split in (None, each.split)
-                ]
-                found = (
-                    found
-                    if len(found) < 2
-                    else [each for each in found if each.name.endswith(name) and each.name.startswith(here)]
-                )
-                if len(found) == 1:
-                    return found[0]
-            return None
-
-        options = dataclasses.replace(
-            self.options, features={k: v for k, v in self.options.features.items() if k != self.kind}
-        )
-        naming = {table: column for table in beside[:100] if (column := _naming_column(table, options, find))}
-        self.report.ignored += [table.name for table in beside if table not in naming]
-        if not naming:
-            return []
-        plan = tables.TablePlan(
-            [table._replace(split=table.split or "train") for table in naming], options, self.report
-        )
-        plan.survey()
-        self.columns, self.label = plan.features(), plan.shape.label
-        items, absent = [], []
-        for (table, column), reader in zip(naming.items(), plan.readers, strict=False):
-            for block in tables.generate([(reader, None)], plan.shape, self.columns):
-                held = [each.to_pylist() if hasattr(each, "to_pylist") else each for each in block.columns.values()]
-                for row in (dict(zip(block.columns, values, strict=True)) for values in zip(*held, strict=True)):
-                    named = row[plan.shape.name_of(column)]
-                    if file := find(table, named):
-                        items.append((file.name, file, row))
-                    else:
-                        absent.append(f"{table.name}: {named}")
-        if absent and not self.options.skip_unreadable:
-            raise InvalidValueError(
-                f"These rows name no file, or several: {some(absent)}. To leave them out, pass skip_unreadable=True."
-            )
-        self.report.unreadable |= dict.fromkeys(absent, "there is no such file")
-        if self.kind in self.columns:  # The table's own column of that name makes way for the content.
-            self.columns[f"{self.kind}_name"] = self.columns.pop(self.kind)
-            for _, _, row in items:
-                row[f"{self.kind}_name"] = row.pop(self.kind)
-        listed = {entry for _, entry, _ in items}
-        self.report.ignored += [f"{entry.name} (in no table)" for entry in entries if entry not in listed]
-        return items
 
     def _inferred(self, entries: list[Entry]) -> Any:
         """Pictures of one size get that shape, so that they batch as an array."""
@@ -161,8 +97,7 @@ class FolderPlan:
         if bad and (not self.options.skip_unreadable or all(problems)):
             lines = "".join(f"\n  {entry}: {found}" for entry, found in itertools.islice(bad.items(), 50))
             raise InvalidValueError(
-                f"{len(bad)} files cannot be read. "
-                f"To leave them out, pass skip_unreadable=True (--skip-unreadable).{lines}"
+                f"{counted(len(bad), 'file')} cannot be read. To leave them out, pass skip_unreadable=True.{lines}"
             )
         self.report.unreadable |= {entry.name: found for entry, found in bad.items()}
         self.items, self._surveyed = [item for item in self.items if item[1] not in bad], True
@@ -177,7 +112,7 @@ class FolderPlan:
                 split: {name: counts[split, name] for name in names if counts[split, name]} for split in splits
             }
             if unlabelled := sum(counts[split, -1] for split in splits):
-                self.report.notes["unlabelled"] = f"{unlabelled:,} files are in no class, and get the label -1."
+                self.report.notes["unlabelled"] = f"The label is -1 for {counted(unlabelled, 'file')} in no class."
         return DatasetInfo(
             builder=builder,
             description=f"Imported from {len(self.items):,} {self.kind} files.",
@@ -217,32 +152,6 @@ def generate(items: list[Item], kind: str, encoding: str) -> Iterator[tuple[str,
 def _content(entry: Entry, kind: str, encoding: str) -> Any:
     with entry.text(encoding) if kind == "text" else entry.unpacked() as file:
         return file.read()
-
-
-def _composed(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name)
-
-
-def _naming_column(table: Entry, options: Options, find: Any) -> str | None:
-    try:
-        reader = tables.READERS[str(table.format)](table, options)
-        reader.start(Report())
-        first = next((block for block in reader.blocks(None, tables.Shape().schema) if len(block)), None)
-    except (NockError, Guessed):
-        if "metadata" in table.name.lower():
-            raise
-        return None
-    columns = {} if first is None else first.slice(0, 100).to_pydict()
-    scores = {
-        name: len({find(table, value) for value in values} - {None}) / len(values) for name, values in columns.items()
-    }
-    best = max(scores, key=lambda name: (scores[name], isinstance(columns[name][0], str)), default=None)
-    if best and scores[best] >= (0.5 if "metadata" not in table.name.lower() else 0.001):
-        return str(best)
-    if "metadata" in table.name.lower():
-        raise InvalidValueError(f"No column of {table} names the files beside it. Add one, such as file_name.")
-    return None
 
 
 def _picture_size(entry: Entry) -> tuple[int, int] | None:

@@ -188,12 +188,33 @@ def _unwrapped(value: Any, document: _Document) -> list[Any]:
         raise document._fault(f"it holds several lists of records, {lists}. Save each in a file of its own")
     if lists:
         return value[lists[0]]  # type: ignore[no-any-return]
-    columns = list(value.values())
-    if all(isinstance(held, dict) and list(held) == list(columns[0]) and "".join(held).isdecimal() for held in columns):
-        columns = [list(held.values()) for held in columns]  # As pandas saves a table.
-    if all(isinstance(held, list) and len(held) == len(columns[0]) for held in columns):
-        return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]
-    return [value]
+    return _from_pandas(value, document) or [value]
+
+
+def _from_pandas(value: dict[str, Any], document: _Document) -> list[Any] | None:
+    """The rows of a table saved by columns, by index or split. An index that only counts is left out."""
+    held, index = list(value.values()), None
+    if value.keys() - {"index"} == {"columns", "data"} and all(isinstance(each, list) for each in held):
+        names, index = list(map(str, value["columns"])), value.get("index")
+        if not all(isinstance(row, list) and len(row) == len(names) == len(set(names)) for row in value["data"]):
+            return None
+        rows = [dict(zip(names, row, strict=True)) for row in value["data"]]
+    elif all(isinstance(each, list) and len(each) == len(held[0]) for each in held):
+        rows = [dict(zip(value, row, strict=True)) for row in zip(*held, strict=True)]
+    elif not all(isinstance(each, dict) and each and each.keys() == held[0].keys() for each in held):
+        return None
+    elif "".join(held[0]).isdecimal():
+        index = list(held[0])
+        rows = [{name: column[key] for name, column in value.items()} for key in index]
+    elif "".join(value).isdecimal():
+        index, rows = list(value), held
+    elif len(held) > 1:
+        raise document._fault("its objects may be rows or columns. Save a list of records, as orient='records' does")
+    else:
+        return None
+    if not index or len(index) != len(rows) or list(map(str, index)) == list(map(str, range(len(rows)))):
+        return rows
+    return [{"index": key, **row} for key, row in zip(index, rows, strict=True)]
 
 
 def _array(values: list[Any], known: pa.DataType, path: tuple[str, ...]) -> pa.Array:

@@ -17,6 +17,10 @@ def some(items: Iterable[object], most: int = SHOWN) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def class_names(values: Iterable[Any]) -> list[str]:
     """Sorted: as numbers if all are, and otherwise by code point."""
     names = sorted(set(map(str, values)))
@@ -44,7 +48,7 @@ class Report:
 
     def missing(self) -> dict[str, list[str]]:
         absent = {split: [name for name in self.classes if name not in counts] for split, counts in self.counts.items()}
-        return {split: names for split, names in absent.items() if names}
+        return {split: names for split, names in absent.items() if names and self.counts[split]}
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -68,8 +72,10 @@ class Report:
         ]
         lines += [f"Missing from {split}: {some(names)}." for split, names in self.missing().items()]
         if self.ignored:
-            lines.append(f"Ignored {len(self.ignored):,} files: {some(self.ignored)}.")
+            lines.append(f"Ignored {counted(len(self.ignored), 'file')}: {some(self.ignored)}.")
         if self.unreadable:
-            lines.append(f"Skipped {len(self.unreadable):,} unreadable files: {some(self.unreadable, 100)}.")
+            lines.append(
+                f"Skipped {len(self.unreadable):,} that are unreadable or absent: {some(self.unreadable, 100)}."
+            )
         notes = list(self.notes.values())
         return "\n  ".join([*lines, *notes[:30], *["The rest is in info.metadata."] * (len(notes) > 30)])

@@ -42,6 +42,8 @@ def _plain(kind: pa.DataType, depth: int) -> pa.DataType:
 def normalised(column: pa.ChunkedArray) -> pa.Array:
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     kind = _plain(array.type, 0)
+    if _is.is_dictionary(array.type):
+        return array.dictionary.cast(kind).take(array.indices)
     return array if array.type == kind else array.cast(kind)
 
 

@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +26,7 @@ from nock.datasets.files.delimited import Delimited, Lines
 from nock.datasets.files.entries import Entry
 from nock.datasets.files.json_records import JsonRecords
 from nock.datasets.files.reader import Reader
-from nock.datasets.files.report import Report, class_names, some
+from nock.datasets.files.report import Report, class_names, counted, some
 from nock.errors import InvalidValueError, NockError, brief, unknown
 
 READERS: dict[str, type[Reader]] = {
@@ -47,6 +48,7 @@ class Shape:
     declared: dict[str, Any] = dataclasses.field(default_factory=dict)
     label: str | None = None
     started: bool = False
+    no_class: frozenset[str] = frozenset()  # What the label column holds in place of a class.
 
     @property
     def schema(self) -> pa.Schema:
@@ -113,7 +115,7 @@ class TablePlan:
 
     def _scan(self, reader: Reader, most: int | None) -> None:
         try:
-            with contextlib.closing(reader.blocks(None, self.shape.schema)) as blocks:  # type: ignore[type-var]
+            with contextlib.closing(reader.tables(None, self.shape.schema)) as blocks:  # type: ignore[type-var]
                 for table in itertools.islice(blocks, most):
                     before = dict(self.shape.fields)
                     self._note(reader, before, self.shape.absorb(reader, table))
@@ -128,7 +130,7 @@ class TablePlan:
             if (
                 fresh
                 and isinstance(reader, Delimited)
-                and not reader.declared(name)
+                and reader.declared(name) is None
                 and (cell := cells.why_text(array))
             ):
                 notes[f"text {name}"] = (
@@ -167,7 +169,7 @@ class TablePlan:
             raise InvalidValueError(f"The label {label!r} holds {known.type}, and a class is a single value.")
         try:
             for reader in self.readers:
-                for table in reader.blocks(None, self.shape.schema, label):
+                for table in reader.tables(None, self.shape.schema, label):
                     for name in (name for name in table.column_names if self.shape.name_of(name) == label):
                         array = schemas.normalised(table[name])
                         if (
@@ -179,12 +181,16 @@ class TablePlan:
                             counts[str(reader.entry.split)][each["values"] or ""] += each["counts"]
         except Guessed:
             return self.survey()
-        self.report.set_classes(names := class_names(name for held in counts.values() for name in held if name))
+        self.shape.no_class = no_class = _no_class(list(counts.values()))
+        self.report.set_classes(names := class_names(set().union(*counts.values()) - no_class))
+        if marks := [name for name in names if name in cells.MISSING]:
+            self.report.notes["marks"] = f"{some(marks)} in {label!r} is kept as a class. An empty cell is none."
         self.report.counts = {
             split: {name: held[name] for name in names if held[name]} for split, held in counts.items()
         }
-        if unlabelled := sum(held[""] for held in counts.values()):
-            self.report.notes["unlabelled"] = f"{unlabelled:,} rows have no label, and get -1."
+        if unlabelled := sum(held[name] for held in counts.values() for name in no_class):
+            spelt = some(map(repr, sorted(no_class)))
+            self.report.notes["unlabelled"] = f"The label is -1 for {counted(unlabelled, 'row')} with none: {spelt}."
         self.shape.declared[label] = features.ClassLabel(names=names)
 
     def features(self) -> dict[str, Any]:
@@ -245,6 +251,18 @@ def _readers(entry: Entry, options: Options) -> list[Reader]:
     return list(readers)
 
 
+def _no_class(splits: list[Counter[str]]) -> frozenset[str]:
+    """Blanks, `NA` among numbers, and a -1 that fills whole splits, as it does a test split with secret answers."""
+    names = set[str]().union(*splits)
+    gaps = {name for name in names if not name.strip()}
+    others = names - gaps - set(cells.MISSING)
+    if others and all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in others):
+        gaps = names - others
+    if "-1" in names and len(others) > 1 and all(held.keys() <= gaps | {"-1"} for held in splits if "-1" in held):
+        gaps.add("-1")
+    return frozenset(gaps)
+
+
 def _as_names(array: pa.Array) -> pa.Array:
     return (pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array).cast(cells.TEXT)
 
@@ -252,7 +270,7 @@ def _as_names(array: pa.Array) -> pa.Array:
 def generate(work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, Any]) -> Iterator[Columns]:
     for reader, span in work:
         done = 0
-        for table in reader.blocks(span, shape.schema):
+        for table in reader.tables(span, shape.schema):
             seen = dataclasses.replace(shape, fields=dict(shape.fields))
             arrays = seen.absorb(reader, table)
             if any(
@@ -295,7 +313,8 @@ def _column(name: str, array: pa.Array, shape: Shape, feature: Any, reader: Read
             text if text in known or not text.lstrip("-").isdecimal() else int(text)
             for text in texts.dictionary.to_pylist()
         ]
-        return [-1 if place is None or labels[place] == "" else labels[place] for place in texts.indices.to_pylist()]
+        gaps = {"", *(shape.no_class if name == shape.label else ())}
+        return [-1 if place is None or labels[place] in gaps else labels[place] for place in texts.indices.to_pylist()]
     if kind in ("Image", "Audio") and array.type == cells.TEXT:
         return [
             (path and os.path.join(os.path.dirname(reader.entry.path), path.replace("\\", "/"))) or None

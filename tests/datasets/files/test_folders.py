@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 import nock
 from tests.builders import picture, plain, sound, tar, write, zipped
@@ -64,9 +65,7 @@ def test_a_table_beside_the_files_gives_columns(tmp_path):
         (0, 2, 2),
         (1, 1.5, 0),
     ]
-    assert info.supervised_keys == ("image", "colour") and info.metadata["import"]["ignored"] == [
-        "images/b.png (in no table)"
-    ]
+    assert info.supervised_keys == ("image", "colour") and info.metadata["import"]["ignored"] == ["images/b.png"]
 
 
 def test_recordings_and_documents(tmp_path):
@@ -95,3 +94,70 @@ def test_real_archives(shared):
     )
     photos = nock.load(shared / "samples" / "photos.tar", "train", decoders={"image": nock.decode.Resize(224)})
     assert photos[:]["image"].shape == (200, 224, 224, 3)
+
+
+def found(tmp_path, files, **options):
+    files = {name: picture() if content is None else content for name, content in files.items()}
+    splits, info = nock.load(write(tmp_path, files), with_info=True, **options)
+    names = info.features["label"].names if "label" in info.features else None
+    return {split: len(data) for split, data in splits.items()}, names, splits
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{0}_images/{1}",
+        "seg_{0}/seg_{0}/{1}",
+        "{1}/{0}",
+        "images/{0}/{1}",
+        "{0}/images/{1}",
+        "{0}Set/{1}",
+        "{0}set/{1}",
+    ],
+)
+def test_splits_are_found_however_their_folders_are_named(tmp_path, layout):
+    files = [f"{layout.format(split, name)}/1.png" for split in ("train", "test") for name in ("cat", "dog")]
+    assert found(tmp_path, dict.fromkeys(files))[:2] == ({"train": 2, "test": 2}, ["cat", "dog"])
+
+
+def test_classes_that_mention_a_split_are_classes(tmp_path):
+    names = ["bullet_train", "test_tube", "train"]
+    assert found(tmp_path, {f"{name}/1.png": None for name in names})[:2] == ({"train": 3}, names)
+
+
+def test_a_sample_submission_is_not_the_truth_and_its_split_is_kept(tmp_path, capsys):
+    files = dict.fromkeys(["train/a.png", "train/b.png", "test/c.png", "test/d.png"])
+    files |= {"labels.csv": "id,label,age\na,cat,1\nb,dog,2\n", "sample_submission.csv": "id,label\nc,cat\nd,cat\n"}
+    sizes, names, splits = found(tmp_path, files, label="label")
+    assert list(sizes.items()) == [("train", 2), ("test", 2)] and names == ["cat", "dog"]
+    assert [(row["label"], row["age"]) for row in splits["test"]] == [(-1, None)] * 2
+    said = capsys.readouterr().err
+    assert "Columns come from labels.csv." in said and "Missing from" not in said
+
+
+def test_notes_on_a_few_files_do_not_become_the_dataset(tmp_path, capsys):
+    files = {f"{name}/{name}{n}.png": None for name in ("cat", "dog") for n in range(3)}
+    files["notes.csv"] = "file,remark\ncat1.png,blurred\n"
+    assert found(tmp_path, files)[:2] == ({"train": 6}, ["cat", "dog"])
+    assert "notes.csv, which names only 1 of 6 files" in capsys.readouterr().err
+    assert found(tmp_path, files, label="remark")[0] == {"train": 1}
+
+
+@pytest.mark.parametrize("files", [("train/1", "train/2", "test/1"), ("all/1", "all/2", "all/3")])
+def test_a_table_named_after_a_split_speaks_of_that_split(tmp_path, files):
+    tables = {"train.csv": "id,label\n1,cat\n2,dog\n", "test.csv": f"id,label\n{files[2][-1]},dog\n"}
+    sizes, _, splits = found(tmp_path, {f"{name}.png": None for name in files} | tables, label="label")
+    assert list(sizes.items()) == [("train", 2), ("test", 1)] and splits["test"][0]["label"] == 1
+
+
+def test_a_plot_beside_a_table_is_not_the_dataset(tmp_path):
+    assert plain(found(tmp_path, {"data.csv": "x\n1\n2\n", "plot.png": None})[2]["train"]) == [{"x": 1}, {"x": 2}]
+
+
+def test_a_picture_of_floats_is_scaled_or_refused(tmp_path):
+    for name, level in (("good", 0.5), ("bad", 300)):
+        (tmp_path / name).mkdir()
+        Image.fromarray(np.full((2, 2), level, np.float32)).save(tmp_path / name / "1.tiff")
+    assert nock.load(tmp_path / "good", "train")[0]["image"].tolist() == [[[128] * 3] * 2] * 2
+    with pytest.raises(nock.NockError, match="floats outside 0 to 1"):
+        nock.load(tmp_path / "bad")

@@ -270,3 +270,75 @@ def test_real_news_reads_as_the_csv_module_reads_it(shared):
     found = nock.load(path, "train", column_names=["topic", "title", "text"], label="topic")
     with open(path, newline="", encoding="utf-8") as file:
         assert [list(row.values()) for row in found] == [[int(topic) - 1, *rest] for topic, *rest in csv.reader(file)]
+
+
+def test_partition_folders_are_columns_and_splits(tmp_path):
+    table = pa.table({"x": [1, 2, 3], "g": ["a/b", None, "7"], "year": [2020] * 3, "split": ["train", "train", "test"]})
+    pyarrow.parquet.write_to_dataset(table, tmp_path, partition_cols=["year", "split", "g"])
+    splits = nock.load(tmp_path)
+    assert sorted(plain(splits["train"]) + plain(splits["test"]), key=lambda row: row["x"]) == table.to_pylist()
+    assert len(splits["test"]) == 1
+    assert sorted(nock.load(tmp_path, "train", label="g")[:]["g"]) == [-1, 1]
+
+
+@pytest.mark.parametrize("names", [("trainset", "testset"), ("TrainData", "myTestData")])
+def test_splits_are_found_within_the_words_of_file_names(tmp_path, names):
+    splits = nock.load(write(tmp_path, {f"{name}.csv": f"x\n{n}\n" for n, name in enumerate([*names, "latest"])}))
+    assert {split: plain(data) for split, data in splits.items()} == {"train": [{"x": 0}], "test": [{"x": 1}]}
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "names", "ids"),
+    [
+        ("0 1", "-1 -1", ["0", "1"], [-1, -1]),
+        ("-1 1", "-1 -1", ["-1", "1"], [0, 0]),
+        ("0 1", "NA 1", ["0", "1"], [-1, 1]),
+        ("EU NA", "NA _", ["EU", "NA"], [1, -1]),
+    ],
+)
+def test_marks_for_no_label_are_not_classes(tmp_path, train, test, names, ids):
+    files = {
+        f"{split}.csv": "x,y\n" + "".join(f"1,{cell.replace('_', ' ')}\n" for cell in column.split())
+        for split, column in (("train", train), ("test", test))
+    }
+    data, info = nock.load(write(tmp_path, files), "test", label="y", with_info=True)
+    assert info.features["y"].names == names and data[:]["y"].tolist() == ids
+
+
+def test_a_mark_that_may_group_thousands_is_named_and_can_be_settled(rows, capsys):
+    content = "item;price\na;2.500\nb;750\n"
+    assert rows("t.csv", content)[0]["price"] == 2.5 and "whether 2.500 is above a thousand" in capsys.readouterr().err
+    assert rows("t.csv", content, decimal=",", features={"price": np.int64})[0]["price"] == 2500
+    assert rows("t.csv", content.replace(".", ","), decimal=",")[0]["price"] == 2.5
+
+
+@pytest.mark.parametrize(
+    ("saved", "index"),
+    [
+        ({"columns": ["a", "b"], "index": [0, 1], "data": [[1, "x"], [2, "y"]]}, None),
+        ({"columns": ["a", "b"], "index": ["p", "q"], "data": [[1, "x"], [2, "y"]]}, "pq"),
+        ({"0": {"a": 1, "b": "x"}, "1": {"a": 2, "b": "y"}}, None),
+        ({"a": {"4": 1, "9": 2}, "b": {"4": "x", "9": "y"}}, "49"),
+    ],
+)
+def test_json_as_pandas_orients_it(rows, saved, index):
+    found = rows("t.json", json.dumps(saved))
+    assert [row.pop("index", None) for row in found] == list(index or [None, None])
+    assert found == [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}]
+
+
+def test_what_could_be_read_two_ways_is_refused(rows):
+    with pytest.raises(nock.NockError, match="rows or columns"):
+        rows("t.json", '{"p": {"a": 1}, "q": {"a": 2}}')
+    with pytest.raises(nock.NockError, match="no header"):
+        rows("t.tsv", "ham\tHello\nspam\tWin\nham\tLunch?\nham\tYes\n")
+    with pytest.raises(nock.NockError, match="header is True or False"):
+        rows("t.csv", CLEAN, header=0)
+
+
+def test_categories_as_polars_holds_them(tmp_path):
+    table = pa.table({"c": pa.DictionaryArray.from_arrays([1, 0], pa.array(["a", "b"], pa.string_view()))})
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as writer:
+        writer.write_table(table)
+    for data in (nock.load(tmp_path / "t.arrow", "train"), nock.Dataset.from_arrow(table)):
+        assert plain(data) == [{"c": "b"}, {"c": "a"}]
