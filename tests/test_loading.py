@@ -1,11 +1,14 @@
+import importlib
 import json
 import pickle
+import re
 import sys
 
 import numpy as np
 import pytest
 
 import nock
+from nock.unsupported import INSTEAD
 from tests.builders import numbers, plain, write
 
 
@@ -64,6 +67,7 @@ def watch(event, arguments):
         print(event, arguments)
 sys.addaudithook(watch)
 import nock
+from nock.unsupported import INSTEAD
 ds, info = nock.load("numbers", "train", with_info=True)
 print(sum(int(batch["id"].sum()) for batch in ds.shuffle().batch(64)))
 print(sys.modules.keys() & {"pandas", "requests", "PIL", "torch", "tensorflow", "jax", "tqdm", "filelock"} or "none")
@@ -123,3 +127,35 @@ def test_a_trial_never_poses_as_the_whole():
     assert len(trial) == info.max_examples == 7 and "trial" in repr(info)
     with pytest.raises(FileNotFoundError):
         nock.load("numbers", download=False)
+
+
+def test_a_text_builder_from_2019_learns_from_the_corpus_that_it_names():
+    text = nock.features.text
+
+    class Early(nock.core.GeneratorBasedBuilder):
+        VERSION = nock.core.Version("1.0.0", "New split API")
+
+        def _info(self):
+            config = text.TextEncoderConfig(encoder_cls=text.SubwordTextEncoder, vocab_size=300)
+            columns = {"text": nock.features.Text(encoder_config=config)}
+            return nock.core.DatasetInfo(builder=self, features=columns, urls=["https://example.org"])
+
+        def _split_generators(self, dl_manager):
+            self.info.features["text"].maybe_build_from_corpus(["zebra"] * 9)
+            return [nock.core.SplitGenerator(name=nock.Split.TRAIN)]
+
+        def _generate_examples(self):
+            yield from ((n, {"text": "horse"}) for n in range(9))
+
+    data, info = nock.load("early", "train", with_info=True)
+    encoder = info.features["text"].encoder
+    assert info.homepage == "https://example.org" and encoder.decode(data[0]["text"]) == "horse"
+    assert len(encoder.encode("zebra")) == 1 < len(encoder.encode("horse"))
+
+
+@pytest.mark.parametrize("name", INSTEAD)
+def test_a_name_that_is_left_out_says_what_to_use(name):
+    owners = {"nock.Dataset": nock.Dataset.from_arrays(x=[1]), "nock.Split": nock.Split.TRAIN}
+    owner, _, attribute = name.rpartition(".")
+    with pytest.raises(AttributeError, match=re.escape(INSTEAD[name])):
+        getattr(owners[owner] if owner in owners else importlib.import_module(owner), attribute)

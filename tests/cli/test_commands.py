@@ -109,7 +109,7 @@ def test_export_gives_back_the_rows_and_replaces_nothing_unasked(cli, tmp_path):
         == plain(nock.load(tmp_path / "j" / "train.jsonl", "train"))
         == rows
     )
-    assert plain(nock.load(tmp_path / "p", "train")) == rows
+    assert plain(nock.load(tmp_path / "p", "train")) == plain(nock.load(tmp_path / "j", "train")) == rows
     assert "--force" in cli("export", "numbers", tmp_path / "p", status=1).stderr
 
 
@@ -129,3 +129,25 @@ def test_mlcroissant_validates_and_reads_an_export(cli, tmp_path, form):
     records = mlcroissant.Dataset(tmp_path / "numbers" / "croissant.json").records("test")
     assert sorted(record["test/id"] for record in records) == list(range(1000, 1100))
     assert not mlcroissant.Dataset(tmp_path / "digits" / "croissant.json").metadata.issues.errors
+
+
+def test_a_builder_within_a_package_may_import_from_it(cli, tmp_path):
+    builder = """
+import nock
+from .sizes import ROWS
+
+class Packaged(nock.core.GeneratorBasedBuilder):
+    VERSION = "1.0.0"
+    def _info(self):
+        return self.dataset_info_from_configs(features={"n": int})
+    def _split_generators(self, dl_manager):
+        return {"train": ((n, {"n": n}) for n in range(ROWS))}
+"""
+    write(tmp_path, {"shelf/__init__.py": "", "shelf/sizes.py": "ROWS = 3", "shelf/packaged.py": builder})
+    cli("prepare", tmp_path / "shelf" / "packaged.py")
+    assert len(nock.load("packaged", "train", download=False)) == 3
+
+
+def test_advice_about_files_names_flags(cli, tmp_path):
+    said = cli("prepare", write(tmp_path, {"t.csv": "1,2\n3,4\n"}) / "t.csv", status=1).stderr
+    assert "with --column-names, or pass --header if" in said
