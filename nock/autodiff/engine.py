@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nock.autodiff.tensor import Tensor
+from nock.autodiff.tensor import Tensor, joined
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, OutOfBoundsError
 
 Gradient = Callable[..., Any]
@@ -76,6 +76,8 @@ def operation(forward: Callable[..., Any], gradients: Any) -> Callable[..., Tens
 
     @functools.wraps(forward)
     def apply(*inputs: Any, **options: Any) -> Tensor:
+        if inputs and type(inputs[0]) in (list, tuple):
+            inputs = (joined(inputs[0]), *inputs[1:])
         arrays = [each._data if isinstance(each, Tensor) else each for each in inputs]
         try:
             out = Tensor._of(np.asarray(forward(*arrays, **options)))

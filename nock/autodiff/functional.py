@@ -9,7 +9,7 @@ import numpy as np
 
 from nock import tree
 from nock.autodiff import elementwise, engine, products
-from nock.autodiff.tensor import Tensor, as_tensor
+from nock.autodiff.tensor import Tensor, as_tensor, is_tracked
 from nock.errors import InvalidTypeError, InvalidValueError
 
 _UFUNCS = (
@@ -106,5 +106,16 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
     if tracked and np.asarray(result).dtype.kind == "f":
         raise InvalidTypeError(
             f"np.{ufunc.__name__} has no gradient here. Give it tensor.numpy(), or write a primitive."
+        )
+    return result
+
+
+def call_function(function: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    """NumPy's other functions do what they would with any array-like, on the same condition."""
+    result = np.empty(0).__array_function__(function, (), arguments, options)
+    floats = isinstance(result, (np.ndarray, np.generic)) and result.dtype.kind == "f"
+    if floats and engine.mode.recording and is_tracked(arguments) and not function.__name__.endswith("_like"):
+        raise InvalidTypeError(
+            f"np.{function.__name__} would lose the gradient. Use nock.autodiff's functions, or give it tensor.numpy()."
         )
     return result

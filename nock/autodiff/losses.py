@@ -58,13 +58,10 @@ def cross_entropy(logits: Any, labels: Any, mask: Any = None) -> Tensor:
         raise InvalidValueError(f"cross_entropy cannot take logits {logits.shape} and labels {np.shape(labels)}.")
     scores = log_softmax(_kept("cross_entropy", mask, logits))
     if np.shape(labels) == logits.shape:
-        return -masked_mean(
-            (scores * _kept("cross_entropy", mask, labels if isinstance(labels, Tensor) else np.asarray(labels))).sum(
-                -1
-            ),
-            mask,
-            None,
-        )
+        shares = _kept("cross_entropy", mask, labels if isinstance(labels, Tensor) else np.asarray(labels))
+        if ((shares < 0) | (shares > 1)).any():
+            raise OutOfBoundsError("Labels in the shape of the logits are probabilities, from 0 to 1.")
+        return -masked_mean((scores * shares).sum(-1), mask, None)
     ids = _class_ids("cross_entropy", np.asarray(_kept("cross_entropy", mask, np.asarray(labels))), logits.shape[-1])
     return -masked_mean(rows(scores)[np.arange(ids.size), ids.reshape(-1)].reshape(ids.shape), mask, None)
 

@@ -51,6 +51,8 @@ class Sequential(Module):
     """Modules or plain functions, each applied to the result of the one before."""
 
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
+        if not all(map(callable, layers)):
+            raise InvalidTypeError("Sequential takes each layer as an argument: write Sequential(*layers).")
         self.layers = list(layers)
 
     def __getitem__(self, index: int) -> Any:

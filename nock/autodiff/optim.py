@@ -17,7 +17,9 @@ _CHUNK = 1 << 15  # Values that are updated together, so that a step's many pass
 
 
 def _listed(parameters: Iterable[Tensor]) -> list[Tensor]:
-    given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    given = (
+        list(parameters) if isinstance(parameters, Iterable) and not isinstance(parameters, Tensor) else [parameters]
+    )
     if not given or not all(
         isinstance(each, Tensor) and each._step is None and each.dtype.kind == "f" for each in given
     ):
@@ -35,7 +37,10 @@ class _Optimiser:
         self._parameters, self._settings = _listed(parameters), list(settings)
         vars(self).update({name: np.asarray(value, float).tolist() for name, value in settings.items()})
         self._steps = [0] * len(self._parameters)
-        self._state = [np.zeros((self._moments, each.size), each.dtype) for each in self._parameters]
+        # A squared gradient, and Adam's epsilon, are zero in float16.
+        self._state = [
+            np.zeros((self._moments, each.size), np.promote_types(each.dtype, np.float32)) for each in self._parameters
+        ]
 
     def zero_grad(self) -> None:
         for parameter in self._parameters:
@@ -47,13 +52,13 @@ class _Optimiser:
             if parameter.grad is None:
                 continue
             self._steps[index] += 1
-            old, gradient = parameter.numpy().reshape(-1), np.asarray(parameter.grad, parameter.dtype).reshape(-1)
+            old, gradient = (np.asarray(each, state.dtype).reshape(-1) for each in (parameter, parameter.grad))
             new = np.empty_like(old)
             for start in range(0, len(old), _CHUNK):
                 part = slice(start, start + _CHUNK)
                 self._update(new[part], old[part], gradient[part], state[:, part], self._steps[index])
-            parameter._data = new.reshape(parameter.shape)
-            if self._steps[index] % 64 == 0 and state.itemsize > 2:
+            parameter._data = new.reshape(parameter.shape).astype(parameter.dtype, copy=False)
+            if self._steps[index] % 64 == 0:
                 # A moment with no gradient decays into the subnormal numbers, where arithmetic is many times slower.
                 state *= np.abs(state) > np.finfo(state.dtype).tiny * 1e4
 

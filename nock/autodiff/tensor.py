@@ -25,6 +25,21 @@ def _operators(module: str, name: str) -> tuple[Callable[[Any, Any], Tensor], Ca
     )
 
 
+def _update(operator: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
+    """Under `no_grad`, `weight -= step` changes the weight itself. Anywhere else it makes a new tensor."""
+
+    def update(tensor: Tensor, other: Any) -> Tensor:
+        result = operator(tensor, other)
+        if _ad.engine.mode.recording or not tensor._tracked or tensor._step is not None:
+            return result
+        if result.shape != tensor.shape:
+            raise InvalidValueError(f"A weight of shape {tensor.shape} cannot be updated to shape {result.shape}.")
+        tensor._data = result._data.astype(tensor.dtype, copy=False)
+        return tensor
+
+    return update
+
+
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Tensor]:
     return lambda a, b: _ad.elementwise.compare(compare, a, b)
 
@@ -123,6 +138,7 @@ class Tensor:
     __floordiv__, __rfloordiv__ = _operators("elementwise", "floor_divide")
     __mod__, __rmod__ = _operators("elementwise", "remainder")
     __matmul__, __rmatmul__ = _operators("products", "matmul")
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_update, (__add__, __sub__, __mul__, __truediv__))
     __eq__, __ne__ = _comparison(np.equal), _comparison(np.not_equal)  # type: ignore[assignment]
     __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
     __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
@@ -132,6 +148,9 @@ class Tensor:
 
     def __neg__(self) -> Tensor:
         return self * -1
+
+    def __pos__(self) -> Tensor:
+        return self
 
     def __invert__(self) -> Tensor:
         return Tensor(~self._data)
@@ -207,6 +226,9 @@ class Tensor:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return _ad.functional.call_ufunc(ufunc, method, inputs, options)
 
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return _ad.functional.call_function(function, arguments, options)
+
     def __dlpack__(self, **options: Any) -> Any:
         # Older consumers cannot be told that memory is read-only, so they get a copy.
         return (self._data if self._data.flags.writeable else self._data.copy()).__dlpack__(**options)
@@ -251,11 +273,23 @@ def _array(data: Any, dtype: Any) -> np.ndarray:
 
 
 def as_tensor(value: Any) -> Tensor:
-    return value if isinstance(value, Tensor) else Tensor(value)
+    return value if isinstance(value := joined(value), Tensor) else Tensor(value)
+
+
+def is_tracked(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any(map(is_tracked, value))
+    return isinstance(value, Tensor) and value._tracked
+
+
+def joined(value: Any) -> Any:
+    """A list of tensors as one, if NumPy's way of joining them would lose a gradient."""
+    return _ad.stack(value) if type(value) in (list, tuple) and is_tracked(value) else value
 
 
 def as_floats(*values: Any) -> list[Any]:
     """Operands as tensors of one float dtype: the widest among the float tensors, so that float32 stays float32."""
+    values = tuple(map(joined, values))
     kinds = [each.dtype for each in values if isinstance(each, Tensor) and each.dtype.kind == "f"]
     kinds = kinds or [
         each.dtype for each in values if isinstance(each, (np.ndarray, np.generic)) and each.dtype.kind == "f"

@@ -36,3 +36,46 @@ def test_to_categorical():
     for label in (-1, 4):
         with pytest.raises(IndexError):
             ad.to_categorical([label], 4)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [ad.mean, ad.sum, ad.max, lambda x: ad.softmax(x)[0], lambda x: ad.exp(x).sum(), lambda x: (ad.Tensor(2.0) * x)[1]],
+)
+def test_a_list_of_tensors_keeps_its_gradients(function):
+    at = np.float32([1, 3])
+    listed = ad.grad(lambda w: function([w[0] * 2, w[1]]))(at).tolist()
+    assert any(listed) and listed == ad.grad(lambda w: function(ad.stack([w[0] * 2, w[1]])))(at).tolist()
+
+
+@pytest.mark.parametrize("function", [lambda x: np.dot(x, x), lambda x: np.stack([x]), np.linalg.norm, np.var])
+def test_numpy_never_drops_a_gradient_unnoticed(function):
+    weight = ad.Tensor([1.0, 2.0], requires_grad=True)
+    with pytest.raises(TypeError, match="would lose the gradient"):
+        function(weight)
+    with ad.no_grad():
+        assert np.array_equal(function(weight), function(weight.numpy()))
+    assert np.sum(weight).requires_grad and np.shape(weight) == np.zeros_like(weight).shape == (2,)
+
+
+def test_a_weight_can_be_updated_by_hand():
+    layer = ad.nn.Linear(2, 1)
+    with ad.no_grad():
+        for weight in layer.parameters():
+            weight *= 0
+        layer.bias -= 2
+    total = layer.bias
+    total += 1
+    assert [weight.tolist() for weight in layer.parameters()] == [[[0], [0]], [-2]] and total.item() == -1
+
+
+def test_adam_trains_half_precision():
+    weight = ad.Tensor(np.ones(2, np.float16), requires_grad=True)
+    weight.grad = ad.Tensor(np.float16([0, 1e-4]))
+    ad.optim.Adam([weight], lr=0.5).step()
+    assert weight.dtype == np.float16 and weight.tolist() == [1, 0.5]
+
+
+def test_labels_in_the_shape_of_logits_must_be_probabilities():
+    with pytest.raises(IndexError, match="probabilities"):
+        ad.nn.cross_entropy(np.zeros((2, 2)), [[1, 7], [0, -3]])
