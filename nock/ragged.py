@@ -198,4 +198,4 @@ def as_array(value: Any, dtype: Any = None) -> np.ndarray:
     while isinstance(first, (list, tuple)) and first:
         first = first[0]
     array = np.asarray(value, object if isinstance(first, (str, bytes)) and dtype is None else dtype)
-    return array.astype(object) if array.dtype.kind in "US" else array
+    return np.asarray(value, object) if array.dtype.kind in "US" else array

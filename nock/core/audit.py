@@ -105,6 +105,8 @@ def _is_empty(column: Any, feature: Any) -> Any:
         return np.any([_is_empty(child, None) for child in column.values()], axis=0)
     if isinstance(column, Strings):
         return np.array([not text.strip() for text in column.decode()], bool)
+    if isinstance(column, Ragged) and isinstance(column.values, np.ndarray) and column.values.dtype.kind == "f":
+        return np.array([not len(row) or np.isnan(row).any() for row in column], bool)
     if isinstance(column, (Blobs, Ragged)):
         return column.lengths == 0
     values = column[:]
@@ -120,12 +122,12 @@ def _imbalance(split: str, name: str, feature: ClassLabel, ids: np.ndarray, most
     classes, counts = np.unique(known, return_counts=True)
     absent = (feature.num_classes or len(classes)) - len(classes)
     if absent or counts.max() > most * counts.min():
-        large, small = (
+        ends = " and ".join(
             f"{feature.int2str(classes[at])!r} has {_rows(int(counts[at]))}"
-            for at in (counts.argmax(), counts.argmin())
+            for at in dict.fromkeys((counts.argmax(), counts.argmin()))
         )
         missing = f" {absent} of the {feature.num_classes} classes have none." if absent else ""
-        yield Finding("imbalance", [split], int(counts.max()), f"In {name!r} of {split}, {large} and {small}.{missing}")
+        yield Finding("imbalance", [split], int(counts.max()), f"In {name!r} of {split}, {ends}.{missing}")
     if rows := np.flatnonzero(ids < 0).tolist():
         yield Finding("empty", [split], len(rows), f"{_rows(len(rows))} of {split} with no {name!r}.", [{split: rows}])
 

@@ -79,7 +79,9 @@ def _key(node: Node) -> str:
         source = getattr(step.produce, "source", None) if isinstance(step, Feed) else None
         function = getattr(step, "function", None)
         own = getattr(function, "__self__", None) is step
-        code.add(str(index), (step.label, step.lane, step.length, features, source, None if own else function))
+        code.add(
+            str(index), (step.label, str(step), step.lane, step.length, features, source, None if own else function)
+        )
     return str(code)
 
 
@@ -89,6 +91,8 @@ def _feature(path: tree.Path, values: list[Any], declared: Spec | None) -> Any:
     if isinstance(first, Ragged) and not declared:
         declared = Spec.of(first)
     spec = declared or Spec.of(first)
+    if not declared and (dtype := _common_dtype(values)) is not None and not isinstance(first, Ragged):
+        spec = Spec(spec.shape, dtype)
     if spec.optional and spec.shape and any(_has_gaps(value, spec) for value in values):
         items: Any = Optional(spec.dtype)
         for _ in spec.shape:
@@ -98,6 +102,22 @@ def _feature(path: tree.Path, values: list[Any], declared: Spec | None) -> Any:
     feature: Any = Tensor(shape=shape[isinstance(first, Ragged) :], dtype=spec.dtype)
     feature = Sequence(feature) if isinstance(first, Ragged) else feature
     return Optional(feature) if spec.optional or any(value is None for value in values) else feature
+
+
+def _common_dtype(values: list[Any]) -> np.dtype | None:
+    """What holds all these numbers. An empty list has no say, though NumPy calls it float64."""
+    arrays = (np.asarray(value) for value in values if isinstance(value, (int, float, list, np.ndarray, np.generic)))
+    try:
+        kinds = {array.dtype for array in arrays if array.size}
+    except ValueError:
+        return None
+    return np.result_type(*kinds) if kinds and all(kind.kind in "biuf" for kind in kinds) else None
+
+
+def _check_precision(feature: Any, values: list[Any]) -> None:
+    kept = getattr(feature, "feature", feature).dtype
+    if kept in (np.float16, np.float32) and (seen := _common_dtype(values)) and not np.can_cast(seen, kept):
+        raise InvalidTypeError(f"{seen} would be rounded to {kept}.")
 
 
 def _has_gaps(sequence: Any, spec: Spec) -> bool:
@@ -134,9 +154,13 @@ def _write(folder: Folder, node: Node, key: str) -> dict[str, Any]:
                         features[name], shapes[name] = _feature(path, values, tree.at(node.spec, path)), set()
                     if tree.at(node.spec, path) is None and len(shapes[name]) < 2:
                         shapes[name] |= {getattr(value, "shape", None) for value in values}
+                    if tree.at(node.spec, path) is None:
+                        _check_precision(features[name], values)
                     stored[name] = features[name]._encode_column(values)
                 except NockError as error:
-                    raise InvalidTypeError(f"Cannot cache {tree.name(path)}: {error}") from None
+                    cause = str(error).partition(" Wrap the feature")[0]
+                    advice = "Its type comes from the first elements, so give them all one." if name in features else ""
+                    raise InvalidTypeError(f"Cannot cache {tree.name(path)}: {cause} {advice}".strip()) from None
                 return name
 
             layout = tree.map_across(encode, [like, *chunk])

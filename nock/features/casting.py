@@ -21,6 +21,10 @@ def cast(value: Any, dtype: np.dtype) -> np.ndarray:
         if given.dtype == dtype:
             return np.array(given, order="C")
         with np.errstate(all="ignore"):
+            rounded = given.dtype.kind == "f" and dtype.kind in "iu" and isinstance(value, (list, tuple))
+            if rounded and (np.abs(given) >= 2**53).any() and (given % 1 == 0).all():
+                # NumPy made floats of them all, because of one among them.
+                given = np.frompyfunc(int, 1, 1)(np.array(value, object)).astype(dtype)
             if given.dtype.kind in "USO":
                 given = _parsed(given, dtype)
             if (given.dtype.kind in "mM") != (dtype.kind in "mM") or given.dtype.kind in "cV":

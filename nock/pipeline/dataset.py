@@ -74,9 +74,7 @@ class Dataset:
         return self._node.length != 0
 
     def __iter__(self) -> DatasetIterator:
-        # `take(1)` is how people look at a batch. If it counted, one rank could get an epoch ahead of the others.
-        peek = isinstance(self._node, Slice) and self._node.stop == 1
-        return DatasetIterator(self._node, counts=not peek)
+        return DatasetIterator(self._node)
 
     def __getitem__(self, index: Any) -> Any:
         """An element for an integer, and a batch for a slice, a list of rows or a mask. It reads epoch 0."""
@@ -197,6 +195,8 @@ class Dataset:
         return Dataset(train), Dataset(test)
 
     def _column(self, name: str | int) -> Any:
+        if not isinstance(name, str) and not (isinstance(first := self[0], tuple) and name in range(len(first))):
+            raise InvalidValueError(f"Name a column, or a position in a tuple. The elements have no {name!r}.")
         narrow = self.select(name) if isinstance(name, str) else self.map(lambda *items: {name: items[name]})
         return narrow[:][name]
 

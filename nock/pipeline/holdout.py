@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nock.errors import InvalidValueError
+from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline import order
 from nock.pipeline.node import Node
 from nock.pipeline.order import Chance
@@ -27,8 +27,10 @@ def hold_order(node: Node) -> Node:
     return other
 
 
-def split(node: Node, test_size: float, seed: int, strata: Any, groups: Any) -> tuple[Node, Node]:
+def split(node: Node, test_size: Any, seed: int, strata: Any, groups: Any) -> tuple[Node, Node]:
     total = node.finite_length("train_test_split")
+    if not isinstance(test_size, (int, float, np.integer, np.floating)):
+        raise InvalidTypeError(f"test_size is a fraction or a count, not {test_size!r}.")
     wanted = int(test_size) if isinstance(test_size, (int, np.integer)) else round(test_size * total)
     if not 0 < wanted < total:
         raise InvalidValueError(f"A test size of {test_size} leaves one part of {total} examples empty.")

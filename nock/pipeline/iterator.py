@@ -13,6 +13,7 @@ from typing import Any
 from nock.errors import InvalidTypeError, InvalidValueError, brief
 from nock.pipeline.node import Node, Pass, Scan
 from nock.pipeline.order import Chance
+from nock.pipeline.reindex import Slice
 from nock.pipeline.sources import Feed
 
 STATE_VERSION = 1
@@ -26,6 +27,12 @@ def draws_of(node: Node) -> dict[Chance, tuple[int, int]]:
 
 def advance(node: Node, draws: dict[Chance, tuple[int, int]]) -> None:
     """Counts a finished pass that began at `draws`."""
+    last = node
+    while last.rowwise:
+        last = last.parent
+    # `take(1)` is how people look at a batch. If it counted, one rank could get an epoch ahead of the others.
+    if isinstance(last, Slice) and last.stop == 1:
+        return
     for chance, passes in sorted(node.live_chances(), key=lambda pair: pair[1]):
         chance.passes = draws[chance][1] + passes
 

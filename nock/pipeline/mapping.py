@@ -15,7 +15,8 @@ from nock.errors import InvalidTypeError, InvalidValueError, whole_number
 from nock.pipeline import order
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, tap
 from nock.pipeline.order import Chance
-from nock.pipeline.sources import as_column
+from nock.pipeline.reindex import Reindex
+from nock.pipeline.sources import Feed, as_column
 from nock.ragged import Ragged
 from nock.spec import Spec
 
@@ -146,6 +147,8 @@ class Map(Node):
         # Two random maps with one seed must not draw the same numbers.
         self.depth = sum(isinstance(node, Map) and node.chance is not None for node in parent.walk())
         self._spec: Any = None
+        # What a queue has given must not wait for what it has yet to give.
+        self.live = any(isinstance(node, Feed) and node.live for node in parent.walk())
 
     @property
     def spec(self) -> Any:
@@ -154,6 +157,15 @@ class Map(Node):
 
     def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
         return self.parent.trace(request, run)
+
+    def live_chances(self, passes: int = 1) -> Iterator[tuple[Chance, int]]:
+        """Keys hold the epoch of the stored row, so one pass uses up an epoch for each lap of a `repeat` beneath."""
+        laps, node = 1, self.parent
+        while self.length is not None and (node.rowwise or isinstance(node, Reindex)):
+            laps, node = laps * node.stride, node.parent
+        if self.chance:
+            yield self.chance, passes * laps
+        yield from self.parent.live_chances(passes)
 
     def _keys(self, request: Request, run: Pass) -> Iterator[Any]:
         """Keys by stored row, so that a row's draw does not depend on the order, the shard or the rank it is in."""
@@ -190,7 +202,7 @@ class Map(Node):
         )
         if not self.vectorized:
             return self._by_element(items, run)
-        groups = chunks(items, lambda: 1 if run.serial else MAX_TASK)
+        groups = chunks(items, lambda: 1 if run.serial or self.live else MAX_TASK)
         tasks = (([item[0] for item in group], group[0][1], [item[3] for item in group]) for group in groups)
         return (pair for rows, cursors in self._by_block(tasks, run) for pair in zip(rows, cursors, strict=True))
 
@@ -204,7 +216,9 @@ class Map(Node):
             from nock.pipeline.processes import Processes
 
             task = run.hold((self, "processes"), lambda: Processes(task, str(self)))
-        return workers.in_order(lambda pair: (task(pair[0]), pair[1]), work, run, self, self.workers)
+        return (workers.as_they_come if self.live else workers.in_order)(
+            lambda pair: (task(pair[0]), pair[1]), work, run, self, self.workers
+        )
 
     def _by_element(self, items: Iterator[Item], run: Pass) -> Scan:
         task, size = EachElement(self.function), 1
@@ -220,7 +234,8 @@ class Map(Node):
                 raise blame(outcome.error, self, group[len(outcome.results)][1], run)
             if in_place:
                 break
-            size = max(1, min(2 * size, MAX_TASK, int(TASK_SECONDS * len(group) / max(outcome.seconds, 1e-9))))
+            if not self.live:
+                size = max(1, min(2 * size, MAX_TASK, int(TASK_SECONDS * len(group) / max(outcome.seconds, 1e-9))))
         else:
             return
         # Without workers, only the first element needs a task around it.

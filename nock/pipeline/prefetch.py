@@ -28,30 +28,31 @@ class Prefetch(Node):
         return self.parent.trace(request, run)
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
-        return self._ahead(run.read(self.parent, requests), run)
+        return ahead(run.read(self.parent, requests), self.depth, run)
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
-        return self._ahead(run.scan(self.parent, cursor, epoch), run)
+        return ahead(run.scan(self.parent, cursor, epoch), self.depth, run)
 
-    def _ahead(self, items: Iterator[_T], run: Pass) -> Iterator[_T]:
-        if run.serial or not self.depth:
-            yield from items
-            return
-        owner = object()
-        producer = run.hold(owner, lambda: _Producer(items, AUTO_DEPTH if self.depth < 0 else self.depth))
-        try:
-            while True:
-                more, item = producer.ready.get()
-                if not more:
-                    break
-                producer.room.put(True)
-                yield item
-        finally:
-            producer.stop()
-        producer.join()
-        run.held.pop(owner, None)
-        if item is not None:
-            raise item
+
+def ahead(items: Iterator[_T], depth: int, run: Pass) -> Iterator[_T]:
+    if run.serial or not depth:
+        yield from items
+        return
+    owner = object()
+    producer = run.hold(owner, lambda: _Producer(items, AUTO_DEPTH if depth < 0 else depth))
+    try:
+        while True:
+            more, item = producer.ready.get()
+            if not more:
+                break
+            producer.room.put(True)
+            yield item
+    finally:
+        producer.stop()
+    producer.join()
+    run.held.pop(owner, None)
+    if item is not None:
+        raise item
 
 
 class _Producer:

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from nock import tree
-from nock.errors import InvalidValueError, unknown, whole_number
+from nock.errors import InvalidTypeError, InvalidValueError, unknown, whole_number
 from nock.pipeline import order
+from nock.pipeline.batching import Unbatch
 from nock.pipeline.mapping import call
 from nock.pipeline.node import Node, Pass, Request, Scan
 from nock.pipeline.order import Chance
 from nock.spec import Spec, map_known
+
+MOST_SKIPPED = 1024
 
 
 def _located(node: Node, cursor: Any, epoch: int, run: Pass) -> Iterator[tuple[Any, Any, Any]]:
@@ -30,8 +33,29 @@ def _refetch(node: Node, cursors: Sequence[Any], epoch: int, run: Pass) -> list[
     if node.length is not None and cursors:
         request = Request(np.array([cursor or 0 for cursor in cursors], np.int64), epoch)
         return list(zip(itertools.chain.from_iterable(run.read(node, [request])), cursors, strict=True))
-    serial = run.but(serial=True)
-    return [(next(serial.scan(node, cursor, epoch))[0], cursor) for cursor in cursors]
+    # Seeking in a step that holds elements fills it again, so there it is cheaper to read on across a gap.
+    holds = any(isinstance(each, (BufferShuffle, Bucket, Unbatch)) for each in node.walk())
+    serial, keys = run.but(serial=True), [_flat(cursor) for cursor in cursors]
+    wanted, found = dict(zip(keys, cursors, strict=True)), {}
+    for key in sorted(wanted):
+        if key in found:
+            continue
+        gap = 0
+        for element, before, after in _located(node, wanted[key], epoch, serial):
+            if (place := _flat(before)) in wanted:
+                found[place] = element
+            following = _flat(after)
+            gap = 0 if following in wanted and following not in found else gap + 1
+            if len(found) == len(wanted) or gap > MOST_SKIPPED * holds:
+                break
+    return [(found[key], cursor) for key, cursor in zip(keys, cursors, strict=True)]
+
+
+def _flat(cursor: Any) -> tuple[int, ...]:
+    """A cursor in a form that hashes, that JSON does not change, and that mostly sorts in the order of the stream."""
+    if not isinstance(cursor, (tuple, list)):
+        return (-3 if cursor is None else cursor,)
+    return (-1, *itertools.chain.from_iterable(map(_flat, cursor)), -2)
 
 
 class BufferShuffle(Node):
@@ -45,14 +69,13 @@ class BufferShuffle(Node):
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         rounds, places, given, due, inner = cursor or (0, (), 0, 0, None)
-        held = _refetch(self.parent, places[given:], epoch, run)
+        held = [(None, place) for place in places[:given]] + _refetch(self.parent, places[given:], epoch, run)
         feed = _located(self.parent, inner, epoch, run)
-        due -= given
         while True:
             places = tuple(place for _, place in held)
-            for index in range(due):
+            for index in range(given, due):
                 yield held[index][0], (rounds, places, index + 1, due, inner)
-            held = held[due:]
+            held, given = held[due:], 0
             for element, before, after in itertools.islice(feed, self.size - len(held)):
                 held.append((element, before))
                 inner = after
@@ -74,6 +97,8 @@ class Sequences:
             found = tree.at(element, (self.column,))
             if found is None:
                 raise unknown("column", self.column, [path[0] for path, _ in tree.leaves(element) if path])
+            if not hasattr(found, "__len__"):
+                raise InvalidValueError(f"{self.operation} needs a sequence, and {self.column!r} is one value.")
             return found
         found = {path: leaf for path, leaf in tree.leaves(element) if isinstance(leaf, list) or np.ndim(leaf)}
         if len(found) != 1:
@@ -94,10 +119,12 @@ class Bucket(Node):
         drop_remainder: bool,
     ) -> None:
         super().__init__(parent)
+        if not np.ndim(boundaries):
+            raise InvalidTypeError(f"boundaries is a list of lengths, not {boundaries!r}.")
         self.boundaries = [whole_number("A boundary", boundary, 1) for boundary in boundaries]
         if self.boundaries != sorted(set(self.boundaries)):
             raise InvalidValueError(f"boundaries must rise, but are {self.boundaries}.")
-        sizes = batch_size if isinstance(batch_size, Sequence) else [batch_size] * (len(self.boundaries) + 1)
+        sizes: Any = batch_size if np.ndim(batch_size) else [batch_size] * (len(self.boundaries) + 1)
         self.sizes = [whole_number("batch_size", size, 1) for size in sizes]
         if len(self.sizes) != len(self.boundaries) + 1:
             raise InvalidValueError(f"{len(self.boundaries)} boundaries need {len(self.boundaries) + 1} batch sizes.")

@@ -79,14 +79,14 @@ class ArrayTable(Table):
 
     @functools.cached_property
     def identity(self) -> str:
-        """A checksum of the rows or, past 64 MB or a million rows, of that many spread evenly over them."""
         import zlib
 
         length, checksum = int(self.starts[1]), 0
-        step = max(1, length * max(self.row_bytes, 64) >> 26)
-        size = max(1, BLOCK_BYTES // self.row_bytes) * step
+        if all(isinstance(leaf, np.ndarray) and not leaf.strides[0] for _, leaf in tree.leaves(self.arrays)):
+            length = min(length, 1)  # One row, broadcast.
+        size = max(1, BLOCK_BYTES // self.row_bytes)
         for start in range(0, length, size):
-            for _, leaf in tree.leaves(self.gather(np.arange(start, min(start + size, length), step))):
+            for _, leaf in tree.leaves(self.gather(np.arange(start, min(start + size, length)))):
                 while isinstance(leaf, Ragged):
                     checksum, leaf = zlib.crc32(leaf.offsets.tobytes(), checksum), leaf.values
                 checksum = zlib.crc32(
@@ -199,11 +199,13 @@ class Source(Node):
 
 
 class Feed(Node):
-    """Elements from outside: `produce(run)` is called for each pass."""
+    """Elements from outside: `produce(run)` is called for each pass. A `live` one may wait for its reader."""
 
-    def __init__(self, label: str, produce: Callable[[Pass], Iterable[Any]], spec: Any = None) -> None:
+    def __init__(
+        self, label: str, produce: Callable[[Pass], Iterable[Any]], spec: Any = None, *, live: bool = False
+    ) -> None:
         super().__init__()
-        self.label, self.produce, self._spec = label, produce, spec
+        self.label, self.produce, self._spec, self.live = label, produce, spec, live
 
     @property
     def spec(self) -> Any:

@@ -44,3 +44,14 @@ def in_order(function: Callable[[Any], _T], tasks: Iterable[Any], run: Pass, own
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+def as_they_come(
+    function: Callable[[Any], _T], tasks: Iterable[Any], run: Pass, owner: Any, workers: int
+) -> Iterator[_T]:
+    """The same for tasks that may be long in coming. A thread waits for them, so that no result does."""
+    from nock.pipeline.prefetch import ahead
+
+    pool = run.hold(owner, lambda: Threads(workers, "nock-worker"))
+    futures = (pool.submit(function, task) for task in tasks)
+    return (future.result() for future in ahead(futures, workers, run))

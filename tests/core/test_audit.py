@@ -49,3 +49,9 @@ def test_real_findings_match_an_independent_count(real, cli, name):
     assert sum(count for key, count in found.items() if key[0] == "conflicts") == sum(
         len(each) > 1 for each in labels.values()
     )
+
+
+def test_nan_within_a_sequence_is_empty(cli):
+    builder = make({"x": nock.features.Sequence(float)}, {"train": [(0, {"x": [1, float("nan")]}), (1, {"x": [2]})]})
+    (finding,) = json.loads(cli("audit", builder.name, "--json").stdout)["findings"]
+    assert finding["kind"] == "empty" and len(finding["groups"][0]["train"]) == 1

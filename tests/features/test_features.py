@@ -105,3 +105,8 @@ def test_class_names():
     assert (label.str2int("pos"), label.int2str(np.int64(0)), label.num_classes) == (1, "neg", 2)
     with pytest.raises(IndexError, match="no label"):
         label.int2str(-1)
+
+
+def test_a_large_integer_beside_a_float_is_not_rounded():
+    stored = nock.features.Tensor(shape=(2,), dtype=np.int64).encode_example([2**62 + 1, 2.0])
+    assert stored.tolist() == [2**62 + 1, 2]

@@ -131,3 +131,10 @@ def test_a_hugging_face_tokeniser_fits_a_vectorised_map(tmp_path):
         lambda rows: {"ids": [each.ids for each in tokenizer.encode_batch(list(rows["text"]))]}, vectorized=True
     )
     assert plain(ids.cache().padded_batch(2)) == [{"ids": [[3, 2], [1, 0]]}]
+
+
+@pytest.mark.parametrize("late", [0.5, [1, 2]])
+def test_tensorflow_is_not_given_what_its_guessed_type_would_change(late):
+    dataset = Dataset.from_arrays(np.arange(40)).map(lambda x: 0 if x < 39 else late).to_tf()
+    with pytest.raises(Exception, match="Give to_tf an element_spec"):
+        list(dataset)

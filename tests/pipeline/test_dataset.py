@@ -140,3 +140,31 @@ def test_profile_puts_the_time_on_the_slow_step(capsys):
 def test_tensors_share_the_stored_memory():
     dataset = numbers().as_dataset("train")
     assert np.shares_memory(next(iter(dataset.batch(5).as_tensors()))["id"].numpy(), dataset[:5]["id"])
+
+
+def test_a_cache_holds_each_value_as_it_was_or_refuses(tmp_path):
+    rows = Dataset.from_arrays(np.arange(40))
+    assert rows.map(lambda x: [1, 2] if x else []).cache()[1].dtype == np.int64
+    assert plain(rows.map(lambda x: max(0, x / 2 - 1)).cache())[:4] == [0, 0, 0, 0.5]
+    with pytest.raises(nock.NockError, match="float64 would be rounded to float32"):
+        rows.map(lambda x: np.float32(x) if x < 39 else 0.1).cache()
+    for world_size in (2, 4):
+        assert len(rows.distributed_batch(4, world_size, 0).cache(tmp_path)[0][0]) == 4 // world_size
+
+
+def test_numbers_beside_text_stay_numbers():
+    assert plain(Dataset.from_arrays([(1, "a"), (2, "b")])) == [[1, "a"], [2, "b"]]
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda rows: rows.bucket_by_length(10, 4),
+        lambda rows: list(rows.bucket_by_length([10], 4, column="x")),
+        lambda rows: rows.train_test_split("0.2"),
+        lambda rows: rows.train_test_split(0.2, stratify=1),
+    ],
+)
+def test_a_mistaken_argument_is_explained(mistake):
+    with pytest.raises(nock.NockError):
+        mistake(Dataset.from_arrays(x=np.arange(10)))

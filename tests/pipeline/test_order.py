@@ -137,3 +137,16 @@ def test_a_windowed_shuffle_covers_everything_a_few_shards_at_a_time_and_resumes
     list(itertools.islice(one, 400))
     other.load_state_dict(one.state_dict())
     assert list(other) == first[400:]
+
+
+@pytest.mark.parametrize("count", [2, None])
+def test_draws_after_a_repeat_are_new_in_each_pass(count):
+    draws = source(3).shuffle(seed=0).repeat(count).random_map(lambda x, rng: rng.random()).take(6)
+    first, second = list(draws), list(draws)
+    assert len({*first, *second}) == 12 and second == list(draws.epoch(1))
+
+
+def test_a_peek_does_not_count_whatever_follows_it():
+    shuffled = source(8).shuffle(seed=0)
+    list(shuffled.batch(2).take(1).map(abs).prefetch().as_tensors())
+    assert plain(shuffled) == plain(shuffled.epoch(0))

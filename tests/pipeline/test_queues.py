@@ -98,3 +98,13 @@ def test_leaving_a_loop_over_an_open_queue_does_not_hang():
     queue.enqueue(1)
     assert next(iter(queue.as_dataset().prefetch(2))) == 1
     assert not [thread for thread in threading.enumerate() if thread.name == "nock-prefetch"]
+
+
+@pytest.mark.parametrize("options", [{"num_workers": 2}, {"vectorized": True}, {"num_workers": 2, "processes": True}])
+def test_a_map_gives_what_a_queue_holds_without_waiting_for_more(options):
+    queue = FIFOQueue(9, np.int32, ())
+    results = iter(queue.as_dataset().map(lambda x: x + 1, **options))
+    for number in range(5):
+        queue.enqueue(number)
+        assert next(results) == number + 1
+    results.close()

@@ -154,3 +154,27 @@ def test_workers_and_prefetch_may_change_between_runs():
 def test_a_source_that_cannot_seek_has_no_state(dataset):
     with pytest.raises(nock.NockError, match="cannot seek"):
         iter(dataset.batch(2)).state_dict()
+
+
+@pytest.mark.parametrize("bucketed", [False, True])
+def test_restoring_steps_that_hold_rows_costs_about_as_much_as_filling_them(bucketed):
+    calls = []
+    dataset = source(5000).map(lambda x: calls.append(x) or np.full(1 + x % 40, x)).batch(64).unbatch()
+    dataset = dataset.shuffle(200, seed=0)
+    dataset = dataset.bucket_by_length([10, 20, 30], 32) if bucketed else dataset
+    run, resumed = iter(dataset), iter(dataset)
+    list(itertools.islice(run, 3))
+    filling = len(calls)
+    resumed.load_state_dict(json.loads(json.dumps(run.state_dict())))
+    found = next(resumed)
+    assert len(calls) < 5 * filling and np.array_equal(found, next(run))
+
+
+def test_one_changed_value_among_millions_makes_other_data(tmp_path):
+    values = np.zeros(3_000_000, np.int8)
+    state = iter(Dataset.from_arrays(values)).state_dict()
+    Dataset.from_arrays(values).take(2).cache(tmp_path)
+    values[1] = 7
+    assert plain(Dataset.from_arrays(values).take(2).cache(tmp_path)) == [0, 7]
+    with pytest.raises(nock.NockError, match="other data"):
+        iter(Dataset.from_arrays(values)).load_state_dict(state)

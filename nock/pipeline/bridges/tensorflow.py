@@ -23,8 +23,13 @@ PROBED = 16
 def to_tf(node: Node, element_spec: Any) -> Any:
     signature = _signature(node) if element_spec is None else element_spec
 
+    guessed = element_spec is None and any(spec is None for _, spec in tree.leaves(node.spec))
+
     def elements() -> Iterator[Any]:
-        return (tree.map_leaves(_value, element) for element in DatasetIterator(node))
+        for element in DatasetIterator(node):
+            if guessed:
+                tree.map_across(_check, [signature, element])
+            yield tree.map_leaves(_value, element)
 
     dataset = tf.data.Dataset.from_generator(elements, output_signature=signature)
     if node.length is None:
@@ -32,6 +37,16 @@ def to_tf(node: Node, element_spec: Any) -> Any:
     return dataset.apply(
         tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if node.length == ENDLESS else node.length)
     )
+
+
+def _check(path: tree.Path, pair: list[Any]) -> None:
+    """TensorFlow would cut a fraction off without a word."""
+    spec, seen = pair[0], Spec.of(pair[1])
+    fits = spec.dtype == tf.string or np.can_cast(seen.dtype, spec.dtype.as_numpy_dtype, "same_kind") or 0 in seen.shape
+    if not fits or (isinstance(spec, tf.TensorSpec) and not spec.shape.is_compatible_with(seen.shape)):
+        raise InvalidTypeError(
+            f"{tree.name(path)} is {seen} here, and {spec} in the first elements. Give to_tf an element_spec."
+        )
 
 
 def _value(leaf: Any) -> Any:

@@ -259,7 +259,7 @@ class FIFOQueue:
             Spec(shape, str if dtype.hasobject else dtype)
             for shape, dtype in zip(self.shapes or (), self.dtypes, strict=False)
         ]
-        return Dataset(Feed(self.name, self._drain, self._packed(specs) if specs else None))
+        return Dataset(Feed(self.name, self._drain, self._packed(specs) if specs else None, live=True))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}: {self.size()} of {self.capacity}{', closed' * self._closed}>"
