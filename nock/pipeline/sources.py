@@ -15,7 +15,7 @@ from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan
 from nock.ragged import Ragged, as_array
 from nock.spec import Spec
 
-BLOCK_BYTES = 1 << 19  # A block is read again soon after it is gathered, so it should fit the processor's cache.
+BLOCK_BYTES = 1 << 20  # A block is read again soon after it is gathered, so it should fit the processor's cache.
 BLOCK_ROWS = 4096
 
 
@@ -79,20 +79,18 @@ class ArrayTable(Table):
 
     @functools.cached_property
     def identity(self) -> str:
+        """Saved states hold it, so it must not depend on how the rows are cut into blocks."""
         import zlib
 
-        length, checksum = int(self.starts[1]), 0
+        length, checksums = int(self.starts[1]), dict[Any, int]()
         if all(isinstance(leaf, np.ndarray) and not leaf.strides[0] for _, leaf in tree.leaves(self.arrays)):
             length = min(length, 1)  # One row, broadcast.
         size = max(1, BLOCK_BYTES // self.row_bytes)
         for start in range(0, length, size):
-            for _, leaf in tree.leaves(self.gather(np.arange(start, min(start + size, length)))):
-                while isinstance(leaf, Ragged):
-                    checksum, leaf = zlib.crc32(leaf.offsets.tobytes(), checksum), leaf.values
-                checksum = zlib.crc32(
-                    ascii(leaf.tolist()).encode() if leaf.dtype.hasobject else leaf.tobytes(), checksum
-                )
-        return f"{checksum:08x}"
+            for path, leaf in tree.leaves(self.gather(np.arange(start, min(start + size, length)))):
+                for depth, content in enumerate(_contents(leaf)):
+                    checksums[path, depth] = zlib.crc32(content, checksums.get((path, depth), 0))
+        return f"{zlib.crc32(str(list(checksums.values())).encode()):08x}"
 
     def gather(self, rows: np.ndarray) -> Any:
         return self._decoded(self._gather(None, rows))
@@ -104,6 +102,13 @@ class ArrayTable(Table):
         other = copy.copy(self)
         other.arrays, other.spec = ({name: whole[name] for name in names} for whole in (self.arrays, self.spec))
         return other
+
+
+def _contents(leaf: Any) -> Iterator[bytes]:
+    while isinstance(leaf, Ragged):
+        yield leaf.lengths.tobytes()
+        leaf = leaf.values
+    yield "".join(f"{item!a}," for item in leaf.reshape(-1)).encode() if leaf.dtype.hasobject else leaf.tobytes()
 
 
 def as_column(value: Any) -> Any:
