@@ -191,12 +191,14 @@ def unstack(column: Any) -> Iterator[Any]:
     return _across(column, iter)
 
 
-def split(column: Any, size: int, pieces: int) -> Iterator[Any]:
-    """A column of `size * pieces` rows as that many batches, without a copy."""
+def split(column: Any, size: int, pieces: int, *, pad: bool = False, value: Any = None) -> Iterator[Any]:
+    """A column of `size * pieces` rows as that many batches: without a copy, or each padded with `value`."""
 
     def pieces_of(leaf: Any) -> Iterator[Any]:
         if isinstance(leaf, np.ndarray):
             return iter(leaf.reshape(pieces, size, *leaf.shape[1:]))
+        if pad and isinstance(leaf, Ragged):
+            return leaf._padded_batches(size, value)
         if type(leaf) is Ragged and leaf.shapes is None and pieces > 1:
             cuts, offsets = leaf.offsets[::size], np.zeros((pieces, size + 1), np.int64)
             np.subtract(leaf.offsets[1:].reshape(pieces, size), cuts[:-1, None], out=offsets[:, 1:])

@@ -156,6 +156,19 @@ class Ragged:
             _rows.pad(np.ascontiguousarray(values), self.offsets, fill, out)
         return out
 
+    def _padded_batches(self, size: int, value: Any) -> Iterator[Any]:
+        """`pad` of each `size` rows, with the work that they share done once."""
+        starts, values = range(0, len(self), size), self.values
+        if self.shapes is not None or not isinstance(values, np.ndarray) or values.dtype.hasobject:
+            yield from (self[start : start + size].pad(value) for start in starts)
+            return
+        values, fill, offsets = np.ascontiguousarray(values), _fill(value, values), self.offsets
+        inner, dtype = values.shape[1:], values.dtype
+        for start, width in zip(starts, self.lengths.reshape(-1, size).max(axis=1).tolist(), strict=True):
+            out = np.empty((size, width, *inner), dtype)
+            _rows.pad(values, offsets[start : start + size + 1], fill, out)
+            yield out
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if len({row.shape for row in self}) > 1:
             raise InvalidValueError("These rows differ in shape, so they make no array. Use .pad() or padded_batch().")

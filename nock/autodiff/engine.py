@@ -14,6 +14,7 @@ import numpy as np
 
 from nock.autodiff.tensor import Tensor, joined
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, OutOfBoundsError
+from nock.heap import keep_freed_blocks
 
 Gradient = Callable[..., Any]
 
@@ -25,9 +26,7 @@ class _Mode(threading.local):
 mode = _Mode()
 _clock = itertools.count()
 
-# glibc keeps up to twice the largest block it has seen freed, and returns the rest of the heap to the system. Without
-# this, each step's arrays would be faulted in again, which can double its time. The block is never touched.
-np.empty(31 << 20, np.uint8)
+keep_freed_blocks()
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 
 from nock import columns, tree
 from nock.errors import InvalidValueError
-from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Block, Node, Pass, Request, Rows, Scan, tap
+from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Batches, Block, Node, Pass, Request, Rows, Scan, tap
 from nock.ragged import Ragged
 from nock.spec import Spec, map_known
 
@@ -59,7 +59,7 @@ class Batch(Node):
                 size, wanted = due = plan[0]
                 made = 0 if held else min(wanted, (total - start) // size)
                 if made and isinstance(block, Rows):
-                    batches = list(columns.split(block[start : start + made * size].columns, size, made))
+                    batches: Block = Batches(block[start : start + made * size], size)
                     start += made * size
                 else:
                     held.append(block[start : start + size - filled])

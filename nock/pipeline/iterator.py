@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nock.errors import InvalidTypeError, InvalidValueError, brief
+from nock.heap import keep_freed_blocks
 from nock.pipeline.node import Node, Pass, Scan
 from nock.pipeline.order import Chance
 from nock.pipeline.reindex import Slice
@@ -69,6 +70,7 @@ class DatasetIterator:
     def _start(self) -> Scan:
         if self._finished:
             return _DONE
+        keep_freed_blocks()
         run: Pass = self._make_pass(self._draws)
         self._release = weakref.finalize(self, _close, run, os.getpid())
         self._scan = run.scan(self._node, self._cursor, 0)

@@ -53,7 +53,7 @@ class Request:
 
 
 class Rows:
-    """A block of elements held as columns. The other kind of block is a plain list."""
+    """A block of elements held as columns. The other kinds of block are `Batches` and a plain list."""
 
     __slots__ = ("columns", "count")
 
@@ -71,7 +71,26 @@ class Rows:
         return self if stop - start == self.count else Rows(columns.cut(self.columns, start, stop), stop - start)
 
 
-Block = Rows | list[Any]
+class Batches:
+    """A block of batches of one size, which are cut from its rows only as they are wanted."""
+
+    __slots__ = ("rows", "size")
+
+    def __init__(self, rows: Rows, size: int) -> None:
+        self.rows, self.size = rows, size
+
+    def __len__(self) -> int:
+        return self.rows.count // self.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return columns.split(self.rows.columns, self.size, len(self))
+
+    def __getitem__(self, batches: slice) -> Batches:
+        start, stop, _ = batches.indices(len(self))
+        return Batches(self.rows[start * self.size : stop * self.size], self.size)
+
+
+Block = Rows | Batches | list[Any]
 
 
 class Stopped(BaseException):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nock import tree
+from nock.columns import split
 from nock.errors import InvalidValueError, unknown, whole_number
-from nock.pipeline.node import Apply, Node
+from nock.pipeline.node import Apply, Batches, Block, Node, Pass, Request
 from nock.ragged import Ragged
 from nock.spec import Spec
 
@@ -43,6 +44,15 @@ class Pad(Apply):
             f"{name}={value!r}" for name, value in given.items() if value is not None and value is not False
         )
         super().__init__(parent, f"pad({shown})", self._pad)
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        for block in run.read(self.parent, requests):
+            if self._plain and isinstance(block, Batches):
+                padded = split(block.rows.columns, block.size, len(block), pad=True, value=self.pad_value)
+            else:
+                padded = map(self._pad, block)
+            for batch in padded:
+                yield [batch]
 
     def _is_sequence(self, path: tree.Path, spec: Spec | None, leaf: Any) -> bool:
         if self.columns is not None:
