@@ -8,7 +8,7 @@ from benchmarks import data, harness, report
 jobs = harness.load_jobs()
 parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
 parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(jobs)}; default: all")
-parser.add_argument("--runs", type=int, default=7, help="the least number of timed runs")
+parser.add_argument("--runs", type=int, default=5, help="the least number of timed runs")
 parser.add_argument("--peers", default="", help="only the peers whose names hold one of these comma-separated words")
 arguments = parser.parse_args()
 

@@ -26,6 +26,7 @@ enum {
     MIN_BITS = 6,
     LANES = 256,            /* positions permuted together */
     AHEAD = 8,              /* rows between a prefetch and its copy */
+    FAR_AHEAD = 32,         /* rows between the first touch of a page and its copy */
     WORTH_UNLOCKING = 65536 /* below this many bytes, winning the GIL back costs more than the copy */
 };
 
@@ -117,6 +118,8 @@ typedef struct {
 
 static void copy_spans(const Span *spans, Py_ssize_t count, char *out) {
     for (Py_ssize_t i = 0; i < count; i++) {
+        /* A mapped file has small pages, and looking one up takes longer than fetching a line from it. */
+        if (i + FAR_AHEAD < count) PREFETCH(spans[i + FAR_AHEAD].from);
         if (i + AHEAD < count) {
             const Span *next = &spans[i + AHEAD];
             for (Py_ssize_t line = 0; line < next->bytes && line < 1024; line += 64) PREFETCH(next->from + line);
