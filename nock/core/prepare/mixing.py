@@ -1,6 +1,7 @@
 """Sorts rows by the hash of their key, which mixes them and brings equal keys together.
 
 Each part writes its rows as sorted runs. Each range of hashes is then read from all the runs and written as shards.
+Where that would be too many small reads, a pass in between divides the runs by broad ranges first.
 The order depends on the keys alone, so it is the same however the work is spread.
 """
 
@@ -23,6 +24,7 @@ from nock.ragged import offsets_of
 
 RUN_BYTES = 128 << 20
 _BLOCK_BYTES = 1 << 19  # A range reads whole blocks of a run.
+MOST_RANGES = RUN_BYTES // _BLOCK_BYTES  # More would read each block several times.
 
 
 class Run(NamedTuple):
@@ -85,10 +87,21 @@ def _blocks(folder: Folder, run: Run, first: np.uint64, last: np.uint64) -> Iter
             yield block if stop - start == len(block["hash"]) else columns.take(block, np.arange(start, stop))
 
 
+def _within(folder: Folder, runs: Sequence[Run], first: int, last: int) -> list[Any]:
+    blocks = (block for run in runs for block in _blocks(folder, run, np.uint64(first), np.uint64(last)))
+    return [block for block in blocks if len(block["hash"])]
+
+
+def narrow(folder: Folder, stem: str, runs: Sequence[Run], first: int, last: int) -> list[Run]:
+    """What these runs hold of one range, as one run, or none."""
+    blocks = _within(folder, runs, first, last)
+    size = sum(int(columns.row_bytes(block).sum()) for block in blocks)
+    return [write_run(folder, stem, blocks, size)] if blocks else []
+
+
 def merge(folder: Folder, split: str, runs: Sequence[Run], first: int, last: int) -> Any:
     """The rows of one range, in order, after a search for duplicate keys. None if there are only keys."""
-    blocks = [block for run in runs for block in _blocks(folder, run, np.uint64(first), np.uint64(last))]
-    if not (blocks := [block for block in blocks if len(block["hash"])]):
+    if not (blocks := _within(folder, runs, first, last)):
         return None
     hashes, which, local = _in_order(blocks)
     ties = np.flatnonzero(hashes[1:] == hashes[:-1])

@@ -115,15 +115,34 @@ class Sharder:
         here, anywhere = [], []
         for split, listed in runs.items():
             digest = Fingerprint().add("", [run.file for run in listed])
-            for index, bounds in enumerate(mixing.ranges(listed, self.job.shard_bytes)):
-                work = partial(tasks.merge, self.job, split, index, listed, *bounds)
-                if any(run.held for run in listed):
+            ranges = mixing.ranges(listed, self.job.shard_bytes)
+            for index, (bounds, own) in enumerate(zip(ranges, self._narrowed(split, listed, ranges), strict=True)):
+                work = partial(tasks.merge, self.job, split, index, own, *bounds)
+                if any(run.held for run in own):
                     here.append(work)
                 else:
                     anywhere.append((f"range-{split}-{index}-{digest}", work))
         with ThreadPoolExecutor(2, "nock-merge") as pool:
             outputs = list(pool.map(lambda work: work(), here))
         return outputs + self._run(anywhere, "Mixing")
+
+    def _narrowed(self, split: str, runs: list[mixing.Run], ranges: list[tuple[int, int]]) -> list[list[mixing.Run]]:
+        """The runs that each range must read. If every range read every run, the work would grow as a square."""
+        if len(ranges) <= mixing.MOST_RANGES or any(run.held for run in runs):
+            return [runs] * len(ranges)
+        step = -(-len(ranges) // mixing.MOST_RANGES)
+        spans = [ranges[start : start + step] for start in range(0, len(ranges), step)]
+        # A span's share of this many runs is about the size of one.
+        groups = [runs[start : start + len(spans)] for start in range(0, len(runs), len(spans))]
+        digests = [Fingerprint().add("", [run.file for run in group]) for group in groups]
+        listed = []
+        for first, last in ((span[0][0], span[-1][1]) for span in spans):
+            for group, digest in zip(groups, digests, strict=True):
+                name = f"span-{split}-{first:x}-{last:x}-{digest}"
+                listed.append((name, partial(tasks.narrow, self.job, split, name, group, first, last)))
+        outputs = iter(self._run(listed, "Dividing"))
+        divided = [[run for _ in groups for run in next(outputs).runs[split]] for _ in spans]
+        return [each for span, own in zip(spans, divided, strict=True) for each in self._narrowed(split, own, span)]
 
     def _learn(self, shards: dict[str, list[Shard]]) -> bool:
         texts: list[Any] = [text for _, text in leaves(self.job.features) if getattr(text, "_learner", None)]

@@ -117,6 +117,10 @@ def generate(
         return Output({split: writer.finish() for split, writer in writers.items()}, written)
 
 
+def narrow(job: Job, split: str, name: str, runs: Sequence[Run], first: int, last: int) -> Output:
+    return Output(runs={split: mixing.narrow(job.folder, f"{job.staging}/{name}", runs, first, last)})
+
+
 def merge(job: Job, split: str, index: int, runs: Sequence[Run], first: int, last: int) -> Output:
     """Writes one range of hashes as shards."""
     return _written(job, split, index, mixing.merge(job.folder, split, runs, first, last))

@@ -44,6 +44,20 @@ def test_mixing_on_disk_gives_the_order_of_mixing_in_memory(tmp_path, monkeypatc
     assert plain(numbers(data_dir=tmp_path).as_dataset()) == in_memory
 
 
+def test_dividing_runs_first_gives_the_same_bytes_from_fewer_reads(tmp_path, monkeypatch):
+    reads, blocks = [], mixing._blocks
+    monkeypatch.setattr(mixing, "_blocks", lambda *arguments: reads.append(1) or blocks(*arguments))
+    monkeypatch.setattr(mixing, "RUN_BYTES", 1000)
+    builder = type(make(COLUMNS, {"train": [Part(numbered, start=n, stop=n + 20) for n in range(0, 800, 20)]}))
+    found = []
+    for most in (1000, 4):
+        monkeypatch.setattr(mixing, "MOST_RANGES", most)
+        reads.clear()
+        (built := builder(data_dir=tmp_path / str(most))).download_and_prepare(max_shard_bytes=1000)
+        found.append((hashes(built), len(reads)))
+    assert found[0][0] == found[1][0] and found[1][1] < found[0][1] / 2
+
+
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("run_bytes", [2000, 10**8])
 def test_a_duplicate_key_is_an_error_even_across_parts(monkeypatch, ordered, run_bytes):
