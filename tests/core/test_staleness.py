@@ -29,7 +29,8 @@ HELPER = "FACTOR = 2\ndef scale(x): return x * FACTOR"
         ({"number.txt": "60"}, "built\n120"),
     ],
 )
-def test_only_a_real_change_rebuilds(tmp_path, python, edit, printed):
+def test_only_a_real_change_rebuilds(tmp_path, python, edit, printed, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python misses an edit of the same size within a second.
     load = "import nock, mine; print(nock.load('mine', 'train')[0]['x'])"
     write(tmp_path, {"mine.py": BUILDER, "helper.py": HELPER, "number.txt": "5"})
     assert python(load, cwd=tmp_path) == "built\n10"
