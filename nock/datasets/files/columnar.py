@@ -74,7 +74,7 @@ class Arrow(_Binary):
             yield reader.schema.empty_table()
             for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
                 batch.validate(full=True)
-                step = max(1, len(batch) * CHUNK_BYTES // max(1, batch.nbytes))
+                step = max(1, len(batch) * CHUNK_BYTES // max(1, batch.get_total_buffer_size()))
                 yield from (pa.table(batch.slice(start, step)) for start in range(0, len(batch), step))
 
 
