@@ -14,6 +14,7 @@ from nock import columns, tree
 from nock.columns import Blobs, Nullable, Strings
 from nock.core.builder import DatasetBuilder
 from nock.core.info import DatasetInfo
+from nock.core.messages import counted
 from nock.core.store import scanning
 from nock.features.class_label import ClassLabel
 from nock.features.image import Image
@@ -68,15 +69,11 @@ def audit(builder: DatasetBuilder, max_imbalance: float = MAX_IMBALANCE) -> list
             findings += _imbalance(split, name, info.features[name], np.concatenate(ids[name]), max_imbalance)
         for name, flags in empty.items():
             if rows := np.flatnonzero(np.concatenate(flags)).tolist():
-                message = f"{_rows(len(rows))} of {split} with an empty {name!r}."
+                message = f"{counted(len(rows), 'row')} of {split} with an empty {name!r}."
                 findings.append(Finding("empty", [split], len(rows), message, [{split: rows}]))
     given, answers = (np.unique(np.frombuffer(b"".join(held), "V16"), return_inverse=True)[1] for held in digests)
     findings += _repeats(info, given, answers, np.concatenate(labelled))
     return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
 
 
 def _digests(column: Any) -> list[bytes]:
@@ -123,13 +120,15 @@ def _imbalance(split: str, name: str, feature: ClassLabel, ids: np.ndarray, most
     absent = (feature.num_classes or len(classes)) - len(classes)
     if absent or counts.max() > most * counts.min():
         ends = " and ".join(
-            f"{feature.int2str(classes[at])!r} has {_rows(int(counts[at]))}"
+            f"{feature.int2str(classes[at])!r} has {counted(int(counts[at]), 'row')}"
             for at in dict.fromkeys((counts.argmax(), counts.argmin()))
         )
         missing = f" {absent} of the {feature.num_classes} classes have none." if absent else ""
         yield Finding("imbalance", [split], int(counts.max()), f"In {name!r} of {split}, {ends}.{missing}")
     if rows := np.flatnonzero(ids < 0).tolist():
-        yield Finding("empty", [split], len(rows), f"{_rows(len(rows))} of {split} with no {name!r}.", [{split: rows}])
+        yield Finding(
+            "empty", [split], len(rows), f"{counted(len(rows), 'row')} of {split} with no {name!r}.", [{split: rows}]
+        )
 
 
 def _groups(keys: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
@@ -154,7 +153,7 @@ def _repeats(info: DatasetInfo, inputs: np.ndarray, labels: np.ndarray, labelled
     for split, start, stop in zip(names, starts, starts[1:], strict=False):
         if groups := _groups(examples, np.arange(start, stop)):
             count = sum(len(group) - 1 for group in groups)
-            message = f"{_rows(count)} of {split} with the input and label of an earlier row."
+            message = f"{counted(count, 'row')} of {split} with the input and label of an earlier row."
             yield Finding("duplicates", [split], count, message, list(map(placed, groups)))
     alike = _groups(inputs, np.arange(len(inputs)))
     spread = [rows for rows in map(placed, alike) if len(rows) > 1]
@@ -165,11 +164,11 @@ def _repeats(info: DatasetInfo, inputs: np.ndarray, labels: np.ndarray, labelled
                 "shared",
                 list(pair),
                 count,
-                f"{_rows(count)} of {pair[1]} with an input that {pair[0]} has too.",
+                f"{counted(count, 'row')} of {pair[1]} with an input that {pair[0]} has too.",
                 shared,
             )
     known = (group[labelled[group]] for group in alike)
     if conflicts := [placed(group) for group in known if len(set(labels[group].tolist())) > 1]:
         involved = [name for name in names if any(name in rows for rows in conflicts)]
-        message = f"{len(conflicts):,} input{'s' * (len(conflicts) != 1)} with more than one label."
+        message = f"{counted(len(conflicts), 'input')} with more than one label."
         yield Finding("conflicts", involved, len(conflicts), message, conflicts)

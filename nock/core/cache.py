@@ -85,7 +85,7 @@ def _key(node: Node) -> str:
     return str(code)
 
 
-def _feature(path: tree.Path, values: list[Any], declared: Spec | None) -> Any:
+def _feature(values: list[Any], declared: Spec | None) -> Any:
     """An axis is fixed only if the pipeline says so. `_Stacked` finds out whether the others ever vary."""
     first = next((value for value in values if value is not None), None)
     if isinstance(first, Ragged) and not declared:
@@ -148,13 +148,13 @@ def _write(folder: Folder, node: Node, key: str) -> dict[str, Any]:
             stored: dict[str, Any] = {}
 
             def encode(path: tree.Path, values: list[Any], stored: dict[str, Any] = stored) -> str:
-                name, values = str(len(stored)), values[1:]
+                name, values, declared = str(len(stored)), values[1:], tree.at(node.spec, path)
                 try:
                     if name not in features:
-                        features[name], shapes[name] = _feature(path, values, tree.at(node.spec, path)), set()
-                    if tree.at(node.spec, path) is None and len(shapes[name]) < 2:
+                        features[name], shapes[name] = _feature(values, declared), set()
+                    if declared is None and len(shapes[name]) < 2:
                         shapes[name] |= {getattr(value, "shape", None) for value in values}
-                    if tree.at(node.spec, path) is None:
+                    if declared is None:
                         _check_precision(features[name], values)
                     stored[name] = features[name]._encode_column(values)
                 except NockError as error:

@@ -52,3 +52,7 @@ def bar(description: str, **options: Any) -> Any:
     from tqdm import tqdm
 
     return tqdm(desc=printable(description), unit_scale=True, leave=False, delay=0.3, **options)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -14,10 +14,11 @@ import numpy as np
 from nock import features, kernel
 from nock.core.generation import Part
 from nock.core.info import DatasetInfo
+from nock.core.messages import counted
 from nock.datasets.files.builder import Guessed, Options
 from nock.datasets.files.entries import Entry
 from nock.datasets.files.joining import Item, Join, composed
-from nock.datasets.files.report import Report, class_names, counted, some
+from nock.datasets.files.report import Report, class_names, some
 from nock.errors import InvalidValueError, MissingExtraError, NockError, unknown
 from nock.features import audio, pictures
 

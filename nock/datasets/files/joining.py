@@ -9,10 +9,11 @@ from collections import Counter
 from typing import Any
 
 from nock import features
+from nock.core.messages import counted
 from nock.datasets.files import splitting, tables
 from nock.datasets.files.builder import Guessed, Options
 from nock.datasets.files.entries import Entry
-from nock.datasets.files.report import Report, counted, some
+from nock.datasets.files.report import Report, some
 from nock.errors import InvalidValueError, NockError
 
 MOST_TABLES = 100

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from nock.core.info import DatasetInfo
+from nock.core.messages import counted
 
 SHOWN = 10
 STORED = 10_000
@@ -15,10 +16,6 @@ STORED = 10_000
 def some(items: Iterable[object], most: int = SHOWN) -> str:
     listed = list(map(str, items))
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def class_names(values: Iterable[Any]) -> list[str]:

@@ -50,11 +50,7 @@ def _by_folders(entries: list[Entry]) -> list[Entry]:
     else:
         return []
     inside = {path: path[depth] for path in paths if len(path) > depth and path[depth] in named}
-    # An archive of one split often repeats its folder, as in seg_train/seg_train/cat.
-    rest = {
-        path: (*path[:depth], *path[depth + 1 + (path[depth + 1 : depth + 2] == (own,) and len(path) > depth + 2) :])
-        for path, own in inside.items()
-    }
+    rest = {path: _without_split(path, depth) for path in inside}
     while len({left[:1] for left in rest.values()}) == 1 and (depth > 0 or any(left[1:] for left in rest.values())):
         rest, depth = {path: left[1:] for path, left in rest.items()}, depth - 1
     return [
@@ -62,6 +58,13 @@ def _by_folders(entries: list[Entry]) -> list[Entry]:
         for entry in entries
         if (path := tuple(entry.name.split("/")[:-1])) in inside
     ]
+
+
+def _without_split(path: tuple[str, ...], depth: int) -> tuple[str, ...]:
+    """An archive of one split often repeats its folder, as in seg_train/seg_train/cat, and then both go."""
+    below = path[depth + 1 :]
+    repeated = len(below) > 1 and below[0] == path[depth]
+    return path[:depth] + (below[1:] if repeated else below)
 
 
 def _split_folders(paths: set[tuple[str, ...]], depth: int) -> set[str]:

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from nock import features
 from nock.core.generation import Columns, Part
 from nock.core.info import DatasetInfo
+from nock.core.messages import counted
 from nock.datasets.files import cells, schemas
 from nock.datasets.files.builder import Guessed, Options
 from nock.datasets.files.chunks import PART_BYTES
@@ -26,7 +27,7 @@ from nock.datasets.files.delimited import Delimited, Lines
 from nock.datasets.files.entries import Entry
 from nock.datasets.files.json_records import JsonRecords
 from nock.datasets.files.reader import Reader
-from nock.datasets.files.report import Report, class_names, counted, some
+from nock.datasets.files.report import Report, class_names, some
 from nock.errors import InvalidValueError, NockError, brief, unknown
 
 READERS: dict[str, type[Reader]] = {
