@@ -1,0 +1,53 @@
+"""Runs `program.py` on the code of each release, and then on today's, which must open all that it stored."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.builders import picture, write
+from tests.conftest import ROOT
+
+RELEASES = ["a9db14d"]
+FILES = {
+    "table.csv": "text,kind,score\n" + "".join(f"row {n},{'ab'[n % 2]},{n / 2}\n" for n in range(9)),
+    "table.jsonl": "".join(json.dumps({"id": n, "tags": ["a"] * n}) + "\n" for n in range(5)),
+    **{f"photos/{name}/{n}.jpg": picture((9 * n, 0, 0), form="JPEG") for name in ("cat", "dog") for n in range(2)},
+}
+
+
+def unpack(commit, folder):
+    found = subprocess.run(["git", "archive", commit, "nock"], cwd=ROOT, capture_output=True)
+    if found.returncode:
+        pytest.skip(f"This checkout does not have the commit {commit}")
+    with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
+        files = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
+    return write(folder, files)
+
+
+def run(code, folder, verb):
+    command = [sys.executable, Path(__file__).with_name("program.py"), verb]
+    done = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(code)}, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    printed = json.loads(done.stdout)
+    assert Path(printed["nock"]).parent.parent == code
+    return printed["seen"]
+
+
+def stored_files(*folders):
+    found = (path for folder in folders for path in folder.rglob("*") if path.suffix in (".arrow", ".json"))
+    return {path: path.stat().st_mtime_ns for path in found}
+
+
+@pytest.mark.parametrize("commit", RELEASES)
+def test_what_a_release_stored_opens_without_a_rebuild(commit, tmp_path, data_dir):
+    folder = write(tmp_path / "work", FILES)
+    seen = run(unpack(commit, tmp_path / "release"), folder, "write")
+    before = stored_files(data_dir, folder)
+    assert run(ROOT, folder, "read") == seen
+    assert stored_files(data_dir, folder) == before
