@@ -1,21 +1,16 @@
 """The catalog's image datasets, as builder classes."""
 
-from typing import TYPE_CHECKING
-
-from nock.lazy import exports as _exports
-
-if TYPE_CHECKING:
-    from nock.datasets.beans import Beans
-    from nock.datasets.cifar import Cifar10, Cifar100
-    from nock.datasets.digits import Digits
-    from nock.datasets.emnist import EMNIST
-    from nock.datasets.fashion_mnist import FashionMNIST
-    from nock.datasets.imagenette import Imagenette
-    from nock.datasets.kmnist import KMNIST
-    from nock.datasets.mnist import MNIST
-    from nock.datasets.oxford_iiit_pet import OxfordIIITPet
-    from nock.datasets.rock_paper_scissors import RockPaperScissors
-    from nock.datasets.tf_flowers import TFFlowers
+from nock.datasets.beans import Beans
+from nock.datasets.cifar import Cifar10, Cifar100
+from nock.datasets.digits import Digits
+from nock.datasets.emnist import EMNIST
+from nock.datasets.fashion_mnist import FashionMNIST
+from nock.datasets.imagenette import Imagenette
+from nock.datasets.kmnist import KMNIST
+from nock.datasets.mnist import MNIST
+from nock.datasets.oxford_iiit_pet import OxfordIIITPet
+from nock.datasets.rock_paper_scissors import RockPaperScissors
+from nock.datasets.tf_flowers import TFFlowers
 
 __all__ = [
     "EMNIST",
@@ -31,20 +26,3 @@ __all__ = [
     "RockPaperScissors",
     "TFFlowers",
 ]
-
-__getattr__, __dir__ = _exports(
-    __name__,
-    {
-        "nock.datasets.beans": "Beans",
-        "nock.datasets.cifar": "Cifar10 Cifar100",
-        "nock.datasets.digits": "Digits",
-        "nock.datasets.emnist": "EMNIST",
-        "nock.datasets.fashion_mnist": "FashionMNIST",
-        "nock.datasets.imagenette": "Imagenette",
-        "nock.datasets.kmnist": "KMNIST",
-        "nock.datasets.mnist": "MNIST",
-        "nock.datasets.oxford_iiit_pet": "OxfordIIITPet",
-        "nock.datasets.rock_paper_scissors": "RockPaperScissors",
-        "nock.datasets.tf_flowers": "TFFlowers",
-    },
-)

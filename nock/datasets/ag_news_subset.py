@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 
 class AGNewsSubset(GeneratorBasedBuilder):
@@ -35,7 +30,7 @@ class AGNewsSubset(GeneratorBasedBuilder):
             supervised_keys=("description", "label"),
             splits={"train": 120000, "test": 7600},
             sources=[
-                Resource(
+                download.Resource(
                     "https://drive.google.com/uc?export=download&id=0Bz8a_Dbh9QhbUDNpeUdjb0wxRms",
                     sha256="4e2fc37d369e6e317a8b62d0d2f11d379f8c3dde60c07c35a46b069a246498ad",
                     size=11_784_327,
@@ -44,7 +39,7 @@ class AGNewsSubset(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         files = parsing.members(dl_manager.download(self.info.sources[0]), "train.csv", "test.csv")
         return dict(zip(("train", "test"), map(self._generate_examples, files), strict=True))
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from nock import features
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo
 from nock.datasets.parsing import PhotoArchives
 
 
@@ -26,17 +25,17 @@ class Beans(PhotoArchives):
             supervised_keys=("image", "label"),
             splits={"train": 1034, "validation": 133, "test": 128},
             sources=[
-                Resource(
+                download.Resource(
                     "https://storage.googleapis.com/ibeans/train.zip",
                     sha256="284fe8456ce20687f4367ae7ad94a64577e7f9fde2c2c6b1c74340ab5dc82715",
                     size=143_812_152,
                 ),
-                Resource(
+                download.Resource(
                     "https://storage.googleapis.com/ibeans/validation.zip",
                     sha256="90b7aa1c26d91d9afff07a30bbc67a5ea34f1f1397f068d8675be09d7d0c602d",
                     size=18_504_213,
                 ),
-                Resource(
+                download.Resource(
                     "https://storage.googleapis.com/ibeans/test.zip",
                     sha256="ca67b15d960d1e2fd9d23fd8498ce86818ead90755c630a43baf19ec4af09312",
                     size=17_708_541,

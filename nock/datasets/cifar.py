@@ -4,21 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import Columns, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
 from nock.errors import InvalidValueError
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 COARSE = (
     "aquatic_mammals fish flowers food_containers fruit_and_vegetables household_electrical_devices "
@@ -60,7 +54,7 @@ class Cifar10(GeneratorBasedBuilder):
             supervised_keys=("image", "label"),
             splits={"train": 50000, "test": 10000},
             sources=[
-                Resource(
+                download.Resource(
                     "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz",
                     sha256="c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
                     size=170_052_171,
@@ -68,7 +62,7 @@ class Cifar10(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         return {("train", "test"): self._generate_examples(dl_manager.download(self.info.sources[0]))}
 
     def _generate_examples(self, path: Path) -> Examples:
@@ -96,7 +90,7 @@ class Cifar100(GeneratorBasedBuilder):
             supervised_keys=("image", "label"),
             splits={"train": 50000, "test": 10000},
             sources=[
-                Resource(
+                download.Resource(
                     "https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz",
                     sha256="58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec",
                     size=168_513_733,
@@ -104,7 +98,7 @@ class Cifar100(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         names, train, test = parsing.members(
             dl_manager.download(self.info.sources[0]), "fine_label_names.txt", "train.bin", "test.bin"
         )

@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import Columns, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets.parsing import Examples
 
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
-
-SOURCE = Resource(
+SOURCE = download.Resource(
     "https://raw.githubusercontent.com/scikit-learn/scikit-learn/1.9.1/sklearn/datasets/data/digits.csv.gz",
     sha256="09f66e6debdee2cd2b5ae59e0d6abbb73fc2b0e0185d2e1957e9ebb51e23aa22",
     size=57_523,
@@ -42,7 +36,7 @@ class Digits(GeneratorBasedBuilder):
             sources=[SOURCE],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         import importlib.util
 
         package = importlib.util.find_spec("sklearn")

@@ -4,20 +4,14 @@ from __future__ import annotations
 
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.generation import Columns
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import BuilderConfig, Columns, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import idx, parsing
 from nock.datasets.parsing import Examples
 
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
-
-ARCHIVE = Resource(
+ARCHIVE = download.Resource(
     "https://biometrics.nist.gov/cs_links/EMNIST/gzip.zip",
     sha256="fb9bb67e33772a9cc0b895e4ecf36d2cf35be8b709693c3564cea2a019fcda8e",
     size=561_753_746,
@@ -58,7 +52,7 @@ class EMNIST(GeneratorBasedBuilder):
             sources=[ARCHIVE],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         path = dl_manager.download(ARCHIVE)
         return {
             split: self._generate_examples(path, f"emnist-{self.builder_config.name}-{split}")

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import csv
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import BuilderConfig, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 
 class Glue(GeneratorBasedBuilder):
@@ -43,7 +38,7 @@ class Glue(GeneratorBasedBuilder):
             supervised_keys=("sentence", "label"),
             splits={"train": 67349, "validation": 872, "test": 1821},
             sources=[
-                Resource(
+                download.Resource(
                     "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip",
                     sha256="d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa",
                     size=7_439_277,
@@ -51,7 +46,7 @@ class Glue(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         files = parsing.members(
             dl_manager.download(self.info.sources[0]), "SST-2/train.tsv", "SST-2/dev.tsv", "SST-2/test.tsv"
         )

@@ -5,35 +5,30 @@ from __future__ import annotations
 import json
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo, GeneratorBasedBuilder
 from nock.datasets.parsing import Examples
 from nock.errors import DownloadError
 
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
-
 SOURCES = {
-    "train": Resource(
+    "train": download.Resource(
         "https://raw.githubusercontent.com/openai/grade-school-math/master/grade_school_math/data/train.jsonl",
         sha256="17f347dc51477c50d4efb83959dbb7c56297aba886e5544ee2aaed3024813465",
         size=4_166_206,
     ),
-    "test": Resource(
+    "test": download.Resource(
         "https://raw.githubusercontent.com/openai/grade-school-math/master/grade_school_math/data/test.jsonl",
         sha256="3730d312f6e3440559ace48831e51066acaca737f6eabec99bccb9e4b3c39d14",
         size=749_738,
     ),
-    "train_socratic": Resource(
+    "train_socratic": download.Resource(
         "https://raw.githubusercontent.com/openai/grade-school-math/master/grade_school_math/data/train_socratic.jsonl",
         sha256="153d86551187cfd64ef7afb59bfd0ef75cea3ae9388e7ad31e43920b6dd77872",
         size=5_401_739,
     ),
-    "test_socratic": Resource(
+    "test_socratic": download.Resource(
         "https://raw.githubusercontent.com/openai/grade-school-math/master/grade_school_math/data/test_socratic.jsonl",
         sha256="c96673362fa7a699f4836a9b6474a067448f95fe58064727501ee63ba4c3fdb6",
         size=972_978,
@@ -58,7 +53,7 @@ class Gsm8k(GeneratorBasedBuilder):
             sources=SOURCES.values(),
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         paths = {}
         for split, source in SOURCES.items():
             try:

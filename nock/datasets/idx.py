@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
 
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.generation import Columns
+from nock import download
+from nock.core import Columns, GeneratorBasedBuilder
 from nock.datasets.parsing import Examples
 from nock.errors import InvalidValueError
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 MOST_VALUES = 1 << 32
 
@@ -39,7 +36,7 @@ class IdxBuilder(GeneratorBasedBuilder):
 
     VERSION = "3.0.1"
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         paths = dl_manager.download(self.info.sources)
         return {"train": self._generate_examples(*paths[:2]), "test": self._generate_examples(*paths[2:])}
 

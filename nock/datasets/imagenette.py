@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from nock import features
-from nock.core.builder import BuilderConfig
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import BuilderConfig, DatasetInfo
 from nock.datasets.parsing import PhotoArchives
 
 SOURCES = {
-    "160px-v2": Resource(
+    "160px-v2": download.Resource(
         "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2-160.tgz",
         sha256="64d0c4859f35a461889e0147755a999a48b49bf38a7e0f9bd27003f10db02fe5",
         size=99_003_388,
     ),
-    "320px-v2": Resource(
+    "320px-v2": download.Resource(
         "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2-320.tgz",
         sha256="569b4497c98db6dd29f335d1f109cf315fe127053cedf69010d047f0188e158c",
         size=341_663_724,
     ),
-    "full-size-v2": Resource(
+    "full-size-v2": download.Resource(
         "https://s3.amazonaws.com/fast-ai-imageclas/imagenette2.tgz",
         sha256="6cbfac238434d89fe99e651496f0812ebc7a10fa62bd42d6874042bf01de4efd",
         size=1_557_161_267,

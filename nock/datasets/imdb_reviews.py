@@ -5,19 +5,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import BuilderConfig, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets.parsing import Examples
 from nock.encoders import ByteTextEncoder, SubwordTextEncoder, TextEncoderConfig
 
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
-
-ARCHIVE = Resource(
+ARCHIVE = download.Resource(
     "http://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
     sha256="c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe",
     size=84_125_825,
@@ -27,7 +22,7 @@ ARCHIVE = Resource(
 VOCABULARIES = {
     "subwords8k": (
         8185,
-        Resource(
+        download.Resource(
             "https://storage.googleapis.com/tfds-data/dataset_info/imdb_reviews/subwords8k/1.0.0/text.text.subwords",
             sha256="2ff64e46a73c58ec29828669efbbe04094ed82cc1f31c84a74e5476017a17569",
             size=63_228,
@@ -39,7 +34,7 @@ VOCABULARIES = {
     ),
     "subwords32k": (
         32650,
-        Resource(
+        download.Resource(
             "https://storage.googleapis.com/tfds-data/dataset_info/imdb_reviews/subwords32k/1.0.0/text.text.subwords",
             sha256="15c2dbce7f5dc0b831d199fefdde6d70b92ae0e93781ef30b4e80bb7041ccdc9",
             size=295_900,
@@ -90,13 +85,13 @@ class IMDBReviews(GeneratorBasedBuilder):
             sources=sources,
         )
 
-    def _encoder(self, vocabulary: Resource, dl_manager: DownloadManager | None = None) -> Any:
+    def _encoder(self, vocabulary: download.Resource, dl_manager: download.DownloadManager | None = None) -> Any:
         from nock.core.prepare.build import Options, download_manager
 
         path = (dl_manager or download_manager(self, None, Options())).download(vocabulary)
         return SubwordTextEncoder.load_from_file(path.with_suffix(""))
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         for vocabulary in self.info.sources[1:]:
             self.info.features["text"]._fetch = functools.partial(self._encoder, vocabulary, dl_manager)
         return {tuple(self.info.splits): self._generate_examples(dl_manager.iter_archive(dl_manager.download(ARCHIVE)))}

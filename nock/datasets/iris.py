@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.errors import DownloadError
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 
 class Iris(GeneratorBasedBuilder):
@@ -36,12 +31,12 @@ class Iris(GeneratorBasedBuilder):
             supervised_keys=("features", "label"),
             splits={"train": 150},
             sources=[
-                Resource(
+                download.Resource(
                     "https://archive.ics.uci.edu/static/public/53/iris.zip",
                     sha256="d11fe30213d36434a0879aab7cb00ce3c812eb7ba2495874438abff7b7b762e9",
                     size=3_738,
                 ),
-                Resource(
+                download.Resource(
                     "https://archive.ics.uci.edu/ml/machine-learning-databases/iris/iris.data",
                     sha256="6f608b71a7317216319b4d27b4d9bc84e6abd734eda7872b71a458569e2656c0",
                     size=4_551,
@@ -49,7 +44,7 @@ class Iris(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         archive, alone = self.info.sources
         try:
             (data,) = parsing.members(dl_manager.download(archive), alone.file)

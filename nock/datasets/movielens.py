@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import csv
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import BuilderConfig, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 # In the order of the flags in u.item.
 GENRES = (
@@ -54,7 +49,7 @@ class Movielens(GeneratorBasedBuilder):
             features=columns,
             splits={"train": 100_000 if rated else 1682},
             sources=[
-                Resource(
+                download.Resource(
                     "https://files.grouplens.org/datasets/movielens/ml-100k.zip",
                     sha256="50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
                     size=4_924_029,
@@ -62,7 +57,7 @@ class Movielens(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         items, users, ratings = parsing.members(dl_manager.download(self.info.sources[0]), "u.item", "u.user", "u.data")
         movies = {
             row[0]: {

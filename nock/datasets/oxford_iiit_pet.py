@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 BREEDS = (
     "Abyssinian american_bulldog american_pit_bull_terrier basset_hound beagle Bengal Birman Bombay "
@@ -48,13 +43,13 @@ class OxfordIIITPet(GeneratorBasedBuilder):
             supervised_keys=("image", "label"),
             splits={"train": 3680, "test": 3669},
             sources=[
-                Resource(
+                download.Resource(
                     "https://thor.robots.ox.ac.uk/~vgg/data/pets/images.tar.gz",
                     sha256="67195c5e1c01f1ab5f9b6a5d22b8c27a580d896ece458917e61d459337fa318d",
                     size=791_918_971,
                     mirrors=["https://www.robots.ox.ac.uk/~vgg/data/pets/data/images.tar.gz"],
                 ),
-                Resource(
+                download.Resource(
                     "https://thor.robots.ox.ac.uk/~vgg/data/pets/annotations.tar.gz",
                     sha256="52425fb6de5c424942b7626b428656fcbd798db970a937df61750c0f1d358e91",
                     size=19_173_078,
@@ -63,7 +58,7 @@ class OxfordIIITPet(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         images, notes = dl_manager.download_and_extract(self.info.sources)
         lists = {"train": "trainval.txt", "test": "test.txt"}
         return {

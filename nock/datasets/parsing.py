@@ -6,13 +6,11 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nock.core.builder import GeneratorBasedBuilder
+from nock import download
+from nock.core import GeneratorBasedBuilder
 from nock.errors import InvalidValueError
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 Examples = Iterator[Any]
 
@@ -50,7 +48,7 @@ class PhotoArchives(GeneratorBasedBuilder):
 
     FOLDERS: dict[str, str]
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         archives = map(dl_manager.iter_archive, dl_manager.download(self.info.sources))
         return {tuple(self.info.splits): self._generate_examples(list(archives))}
 

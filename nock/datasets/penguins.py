@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import BuilderConfig, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
 
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
-
 SOURCES = {
-    "processed": Resource(
+    "processed": download.Resource(
         "https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_processed.csv",
         sha256="d9e034c8d8905e19b5528a9c195091ceba4b14df6c095c050d89c5f106dd50ba",
         size=25_648,
     ),
-    "simple": Resource(
+    "simple": download.Resource(
         "https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_size.csv",
         sha256="aa728597b2228a2637e39c6f08e40a80971f4cdac7faf7bc21ff4481ee3e3ae9",
         size=13_519,
     ),
-    "raw": Resource(
+    "raw": download.Resource(
         "https://storage.googleapis.com/download.tensorflow.org/data/palmer_penguins/penguins_lter.csv",
         sha256="5e625602cdd94c54167b0684c864a11ff9d1f2fb344fb5d252d33dea701a535f",
         size=50_914,
@@ -97,7 +92,7 @@ class Penguins(GeneratorBasedBuilder):
             sources=[SOURCES[config]],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         return {"train": self._generate_examples(dl_manager.download(self.info.sources[0]))}
 
     def _generate_examples(self, path: Path) -> Examples:

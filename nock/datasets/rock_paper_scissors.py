@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from nock import features
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo
 from nock.datasets.parsing import PhotoArchives
 
 
@@ -26,12 +25,12 @@ class RockPaperScissors(PhotoArchives):
             supervised_keys=("image", "label"),
             splits={"train": 2520, "test": 372},
             sources=[
-                Resource(
+                download.Resource(
                     "https://storage.googleapis.com/download.tensorflow.org/data/rps.zip",
                     sha256="c2403444395842ad04c53612bad54b574443eae17a0723117a2ff87b9d72194f",
                     size=200_682_221,
                 ),
-                Resource(
+                download.Resource(
                     "https://storage.googleapis.com/download.tensorflow.org/data/rps-test-set.zip",
                     sha256="c27ab9fa43ce40b2e453de711365b477f4424586edf0388116674fd320f07503",
                     size=29_516_758,

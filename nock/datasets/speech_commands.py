@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 NAMES = ["down", "go", "left", "no", "off", "on", "right", "stop", "up", "yes", "_silence_", "_unknown_"]
 RATE = 16_000
@@ -39,7 +34,7 @@ class SpeechCommands(GeneratorBasedBuilder):
             supervised_keys=("audio", "label"),
             splits={"train": 85511, "validation": 10102, "test": 4890},
             sources=[
-                Resource(
+                download.Resource(
                     "http://download.tensorflow.org/data/speech_commands_v0.02.tar.gz",
                     sha256="af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58",
                     size=2_428_923_189,
@@ -47,7 +42,7 @@ class SpeechCommands(GeneratorBasedBuilder):
                         "https://storage.googleapis.com/download.tensorflow.org/data/speech_commands_v0.02.tar.gz"
                     ],
                 ),
-                Resource(
+                download.Resource(
                     "http://download.tensorflow.org/data/speech_commands_test_set_v0.02.tar.gz",
                     sha256="cc2a00c1147c2254e9be3fa0f779d8c17421dc349b86366567a8edfa9acd51df",
                     size=112_563_277,
@@ -58,7 +53,7 @@ class SpeechCommands(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         main, test = dl_manager.download(self.info.sources)
         validation, left_out = (
             data.decode().split() for data in parsing.members(main, "validation_list.txt", "testing_list.txt")

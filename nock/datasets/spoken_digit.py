@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo, GeneratorBasedBuilder
 from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 
 class SpokenDigit(GeneratorBasedBuilder):
@@ -35,7 +30,7 @@ class SpokenDigit(GeneratorBasedBuilder):
             supervised_keys=("audio", "label"),
             splits={"train": 2500},
             sources=[
-                Resource(
+                download.Resource(
                     "https://github.com/Jakobovski/free-spoken-digit-dataset/archive/v1.0.9.tar.gz",
                     sha256="8bc44cde129d505cbbb6b365c09f80c663f2aa77578afc634e6141a2f87100c0",
                     size=11_975_353,
@@ -44,7 +39,7 @@ class SpokenDigit(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         return {"train": self._generate_examples(dl_manager.iter_archive(dl_manager.download(self.info.sources[0])))}
 
     def _generate_examples(self, members: Any) -> Examples:

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock import features
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import BuilderConfig, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 
 class Squad(GeneratorBasedBuilder):
@@ -38,7 +33,7 @@ class Squad(GeneratorBasedBuilder):
             },
             splits={"train": 87599, "validation": 10570},
             sources=[
-                Resource(
+                download.Resource(
                     "https://rajpurkar.github.io/SQuAD-explorer/dataset/train-v1.1.json",
                     sha256="3527663986b8295af4f7fcdff1ba1ff3f72d07d61a20f487cb238a6ef92fd955",
                     size=30_288_272,
@@ -46,7 +41,7 @@ class Squad(GeneratorBasedBuilder):
                         "https://raw.githubusercontent.com/rajpurkar/SQuAD-explorer/master/dataset/train-v1.1.json"
                     ],
                 ),
-                Resource(
+                download.Resource(
                     "https://rajpurkar.github.io/SQuAD-explorer/dataset/dev-v1.1.json",
                     sha256="95aa6a52d5d6a735563366753ca50492a658031da74f301ac5238b03966972c9",
                     size=4_854_279,
@@ -55,7 +50,7 @@ class Squad(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         return dict(
             zip(self.info.splits, map(self._generate_examples, dl_manager.download(self.info.sources)), strict=True)
         )

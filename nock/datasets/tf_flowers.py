@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from nock import features
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo
 from nock.datasets.parsing import PhotoArchives
 
 
@@ -26,7 +25,7 @@ class TFFlowers(PhotoArchives):
             supervised_keys=("image", "label"),
             splits={"train": 3670},
             sources=[
-                Resource(
+                download.Resource(
                     "http://download.tensorflow.org/example_images/flower_photos.tgz",
                     sha256="4c54ace7911aaffe13a365c34f650e71dd5bf1be0a58b464e5a7183e3e595d9c",
                     size=228_813_984,

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
+from nock import download, features
+from nock.core import DatasetInfo, GeneratorBasedBuilder
 
 
 class TinyShakespeare(GeneratorBasedBuilder):
@@ -26,7 +21,7 @@ class TinyShakespeare(GeneratorBasedBuilder):
             features={"text": features.Text()},
             splits={"train": 1, "validation": 1, "test": 1},
             sources=[
-                Resource(
+                download.Resource(
                     "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/input.txt",
                     sha256="86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed",
                     size=1_115_394,
@@ -34,7 +29,7 @@ class TinyShakespeare(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         text = dl_manager.download(self.info.sources[0]).read_bytes().decode()
         first = len(text) * 9 // 10
         second = (first + len(text)) // 2

@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download
+from nock.core import BuilderConfig, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
 
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
-
 SOURCES = {
-    "white": Resource(
+    "white": download.Resource(
         "https://archive.ics.uci.edu/ml/machine-learning-databases/wine-quality/winequality-white.csv",
         sha256="76c3f809815c17c07212622f776311faeb31e87610d52c26d87d6e361b169836",
         size=264_426,
     ),
-    "red": Resource(
+    "red": download.Resource(
         "https://archive.ics.uci.edu/ml/machine-learning-databases/wine-quality/winequality-red.csv",
         sha256="4a402cf041b025d4566d954c3b9ba8635a3a8a01e039005d97d6a710278cf05e",
         size=84_199,
@@ -64,7 +60,7 @@ class WineQuality(GeneratorBasedBuilder):
             sources=[SOURCES[self.builder_config.name]],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         return {"train": self._generate_examples(dl_manager.download(self.info.sources[0]))}
 
     def _generate_examples(self, path: Path) -> Examples:

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nock import features
-from nock.core.builder import GeneratorBasedBuilder
-from nock.core.downloads.resource import Resource
-from nock.core.info import DatasetInfo
+from nock import download, features
+from nock.core import DatasetInfo, GeneratorBasedBuilder
 from nock.datasets import parsing
 from nock.datasets.parsing import Examples
-
-if TYPE_CHECKING:
-    from nock.core.downloads.manager import DownloadManager
 
 
 class YelpPolarityReviews(GeneratorBasedBuilder):
@@ -35,7 +30,7 @@ class YelpPolarityReviews(GeneratorBasedBuilder):
             supervised_keys=("text", "label"),
             splits={"train": 560000, "test": 38000},
             sources=[
-                Resource(
+                download.Resource(
                     "https://s3.amazonaws.com/fast-ai-nlp/yelp_review_polarity_csv.tgz",
                     sha256="528f22e286cad085948acbc3bea7e58188416546b0e364d0ae4ca0ce666abe35",
                     size=166_373_201,
@@ -43,7 +38,7 @@ class YelpPolarityReviews(GeneratorBasedBuilder):
             ],
         )
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+    def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         folder = dl_manager.download_and_extract(self.info.sources[0]) / "yelp_review_polarity_csv"
         return {split: self._generate_examples(folder / f"{split}.csv") for split in self.info.splits}
 
