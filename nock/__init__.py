@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nock.lazy import exports as _exports
+from nock.system.lazy import exports as _exports
 
 __version__ = "0.1.0"
 
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
         text,
         transforms,
     )
-    from nock.core.splits import ReadInstruction, Split, even_splits
+    from nock.columns.ragged import Ragged
     from nock.errors import NockError
     from nock.loading import as_numpy, builder, list_builders, load
     from nock.pipeline.dataset import Dataset
-    from nock.ragged import Ragged
+    from nock.store.splits import ReadInstruction, Split, even_splits
 
 __all__ = [
     "Dataset",
@@ -62,11 +62,11 @@ __all__ = [
 __getattr__, __dir__ = _exports(
     __name__,
     {
-        "nock.core.splits": "ReadInstruction Split even_splits",
+        "nock.store.splits": "ReadInstruction Split even_splits",
         "nock.errors": "NockError",
         "nock.loading": "as_numpy builder list_builders load",
         "nock.pipeline.dataset": "Dataset",
-        "nock.ragged": "Ragged",
+        "nock.columns.ragged": "Ragged",
     },
 )
 
@@ -78,4 +78,4 @@ def _cache_store(node: Any, path: Any) -> Any:
 
 def _display() -> Any:
     """What renders datasets in a notebook."""
-    return importlib.import_module("nock.display.html")
+    return importlib.import_module("nock.reports.html")

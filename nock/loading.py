@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nock import tree
-from nock.core import registry, settings
+from nock.columns import tree
+from nock.core import registry
 from nock.core.builder import DatasetBuilder
 from nock.datasets import CATALOG
 from nock.errors import InvalidTypeError, InvalidValueError, unknown
+from nock.system import settings
 
 if TYPE_CHECKING:
     from nock.core.builder import StoredBuilder
@@ -47,7 +48,7 @@ def builder(
             return stored
     if isinstance(name, (str, os.PathLike)) and os.fspath(name).endswith(".py"):
         return _made(registry.from_file(os.fspath(name)), data_dir, options)
-    from nock.datasets.files.builder import Files
+    from nock.importing.builder import Files
 
     plain = match and "." not in name.partition(":")[0] and not os.path.exists(name.partition("/")[0])
     try:
@@ -78,7 +79,7 @@ def _made(cls: Any, data_dir: Location | None, options: dict[str, Any]) -> Datas
 
 def _stored(name: str, data_dir: Location | None, options: dict[str, Any]) -> StoredBuilder | None:
     """The latest prepared version that fits."""
-    from nock.core.store.upkeep import prepared
+    from nock.store.upkeep import prepared
 
     found = [
         each
@@ -119,7 +120,7 @@ def load(
     `shuffle_files` and `try_gcs` are TFDS's, and have no effect.
     """
     if split is not None and not isinstance(split, (list, tuple, Mapping)):
-        from nock.core.splits import parse
+        from nock.store.splits import parse
 
         parse(split)  # A slip here should not cost a download.
     chosen = builder(name, **{"data_dir": data_dir, **(builder_kwargs or {}), **builder_options})

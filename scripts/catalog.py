@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import nock
-from nock.core.messages import size
 from nock.datasets import CATALOG
+from nock.system.messages import size
 
 # What tests/datasets/test_catalog.py prepares from real data.
 PROVEN = {

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from nock.cli import main
 from nock.core import registry
-from nock.core.downloads import http
+from nock.download import http
 from tests.server import Server
 
 ROOT = Path(__file__).parent.parent

@@ -11,7 +11,7 @@ import shlex
 
 import pytest
 
-from nock.unsupported import INSTEAD
+from nock.system.unsupported import INSTEAD
 from tests.builders import picture, write
 from tests.conftest import ROOT
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nock
-from nock.unsupported import INSTEAD
+from nock.system.unsupported import INSTEAD
 from tests.builders import numbers, plain, write
 
 
@@ -67,7 +67,7 @@ def watch(event, arguments):
         print(event, arguments)
 sys.addaudithook(watch)
 import nock
-from nock.unsupported import INSTEAD
+from nock.system.unsupported import INSTEAD
 ds, info = nock.load("numbers", "train", with_info=True)
 print(sum(int(batch["id"].sum()) for batch in ds.shuffle().batch(64)))
 print(sys.modules.keys() & {"pandas", "requests", "PIL", "torch", "tensorflow", "jax", "tqdm", "filelock"} or "none")

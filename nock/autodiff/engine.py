@@ -14,7 +14,7 @@ import numpy as np
 
 from nock.autodiff.tensor import Tensor, joined
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, OutOfBoundsError
-from nock.heap import keep_freed_blocks
+from nock.system.heap import keep_freed_blocks
 
 Gradient = Callable[..., Any]
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nock import tree
 from nock.autodiff import elementwise, engine, products
 from nock.autodiff.tensor import Tensor, as_tensor, is_tracked
+from nock.columns import tree
 from nock.errors import InvalidTypeError, InvalidValueError
 
 _UFUNCS = (

@@ -13,8 +13,8 @@ from typing import Any
 import click
 
 from nock import __version__, kernel
-from nock.core import messages
 from nock.errors import NockError
+from nock.system import messages
 
 COMMANDS = ("list", "info", "prepare", "show", "audit", "verify", "export", "mirror", "remove", "new")
 _FLAGS = {
@@ -51,7 +51,7 @@ def _described(error: Exception) -> str:
     """Anything unexpected is most often a slip in a user's builder, so its last line outside a library is named."""
     if isinstance(error, NockError):
         return _with_flags(str(error))
-    from nock.core.fingerprint import is_library
+    from nock.core.prepare.fingerprint import is_library
 
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not is_library(frame.filename) and not frame.filename.startswith("<")]

@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 from nock.cli import naming
-from nock.core import audit, messages
+from nock.reports import audit
+from nock.system import messages
 
 SHOWN = 5
 

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from nock.cli import naming
-from nock.core import export, messages
+from nock.reports import export
+from nock.system import messages
 
 
 @click.command()

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from nock.cli import naming
-from nock.core import messages
+from nock.system import messages
 
 
 @click.command()

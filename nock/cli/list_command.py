@@ -9,10 +9,10 @@ import click
 
 from nock import loading
 from nock.cli import naming
-from nock.core import messages, settings
 from nock.core.builder import DatasetBuilder
-from nock.core.store import manifest, upkeep
 from nock.errors import NockError
+from nock.store import manifest, upkeep
+from nock.system import messages, settings
 
 
 @click.command()

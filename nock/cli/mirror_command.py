@@ -9,10 +9,10 @@ import click
 
 from nock import loading
 from nock.cli import naming
-from nock.core import messages, settings
 from nock.core.prepare import build
-from nock.core.store.folder import writing
 from nock.errors import InvalidValueError
+from nock.system import messages, settings
+from nock.system.folders import writing
 
 
 @click.command()

@@ -10,10 +10,10 @@ import click
 import numpy as np
 
 from nock import features, loading
-from nock.core import settings
 from nock.core.builder import DatasetBuilder
-from nock.core.store import upkeep
-from nock.datasets.files.builder import FORMATS
+from nock.importing.builder import FORMATS
+from nock.store import upkeep
+from nock.system import settings
 
 _TYPES: dict[str, Any] = {"text": str, "int": np.int64, "float": np.float64, "bool": bool, "image": None, "audio": None}
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import click
 
-from nock.core.store.folder import writing
 from nock.datasets import CATALOG
 from nock.errors import InvalidValueError, StorageError
+from nock.system.folders import writing
 
 _FILES = {"$name.py": "builder.txt", "test_$name.py": "test.txt", "${name}_fake/examples.jsonl": "examples.txt"}
 

@@ -15,9 +15,9 @@ from typing import Any
 import click
 
 from nock.cli import naming
-from nock.core import messages, settings
-from nock.core.downloads.manager import DownloadConfig
+from nock.download.manager import DownloadConfig
 from nock.errors import WorkerError, require
+from nock.system import messages, settings
 
 
 @click.command()

@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from nock.cli import naming
-from nock.core import messages, settings
-from nock.core.store import upkeep
-from nock.core.store.folder import Folder
 from nock.errors import NotPreparedError
+from nock.store import upkeep
+from nock.system import messages, settings
+from nock.system.folders import Folder
 
 
 @click.command()

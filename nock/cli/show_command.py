@@ -9,9 +9,9 @@ import click
 import numpy as np
 
 from nock.cli import naming
-from nock.core.store.folder import writing
-from nock.display import cells, charts, html, terminal
 from nock.pipeline import order
+from nock.reports import cells, charts, html, terminal
+from nock.system.folders import writing
 
 
 @click.command()

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from nock.cli import naming
-from nock.core import messages
-from nock.core.store import upkeep
 from nock.datasets import CATALOG
 from nock.errors import DamagedDataError
+from nock.store import upkeep
+from nock.system import messages
 
 
 @click.command()

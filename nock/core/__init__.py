@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from nock.lazy import exports as _exports
+from nock.system.lazy import exports as _exports
 
 if TYPE_CHECKING:
     from nock.core.builder import BuilderConfig, DatasetBuilder, GeneratorBasedBuilder
     from nock.core.generation import Columns, Part, SplitGenerator
-    from nock.core.info import DatasetInfo, MetadataDict
-    from nock.core.splits import ReadInstruction, SplitInfo
-    from nock.core.version import Version
+    from nock.store.info import DatasetInfo, MetadataDict
+    from nock.store.splits import ReadInstruction, SplitInfo
+    from nock.store.version import Version
 
 __all__ = [
     "BuilderConfig",
@@ -30,8 +30,8 @@ __getattr__, __dir__ = _exports(
     {
         "nock.core.builder": "BuilderConfig DatasetBuilder GeneratorBasedBuilder",
         "nock.core.generation": "Columns Part SplitGenerator",
-        "nock.core.info": "DatasetInfo MetadataDict",
-        "nock.core.splits": "ReadInstruction SplitInfo",
-        "nock.core.version": "Version",
+        "nock.store.info": "DatasetInfo MetadataDict",
+        "nock.store.splits": "ReadInstruction SplitInfo",
+        "nock.store.version": "Version",
     },
 )

@@ -9,11 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from nock.core import registry, settings
-from nock.core.info import DatasetInfo
-from nock.core.store import manifest, reading
-from nock.core.store.folder import Folder, open_folder
-from nock.core.version import Version
+from nock.core import registry
 from nock.errors import (
     DamagedDataError,
     InvalidTypeError,
@@ -23,11 +19,16 @@ from nock.errors import (
     unknown,
     whole_number,
 )
+from nock.store import manifest, reading
+from nock.store.info import DatasetInfo
+from nock.store.version import Version
+from nock.system import settings
+from nock.system.folders import Folder, open_folder
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from nock.core.downloads.manager import DownloadConfig, DownloadManager
+    from nock.download.manager import DownloadConfig, DownloadManager
 
 
 @dataclasses.dataclass(eq=False)
@@ -131,7 +132,7 @@ class DatasetBuilder:
         """What has changed since `stored` was prepared, if anything."""
         if not stored["inputs"] and self._is_published():
             return None
-        from nock.core import staleness
+        from nock.core.prepare import staleness
 
         return staleness.change(self, stored["inputs"])
 

@@ -13,23 +13,24 @@ from typing import Any
 
 import numpy as np
 
-from nock import columns, tree
-from nock.core import settings
-from nock.core.fingerprint import Fingerprint
-from nock.core.splits import Shard
-from nock.core.store import locks, manifest, upkeep
-from nock.core.store.folder import Folder, writing
-from nock.core.store.reading import StoredTable
-from nock.core.store.writing import SHARD_BYTES, Background, ShardWriter
+from nock import columns
+from nock.columns import tree
+from nock.columns.ragged import Ragged
+from nock.columns.spec import Spec
+from nock.core.prepare.fingerprint import Fingerprint
 from nock.errors import DamagedDataError, InvalidTypeError, InvalidValueError, NockError
 from nock.features import serial
-from nock.features.containers import FeaturesDict, Optional, Sequence
-from nock.features.tensor import Tensor
+from nock.features.types.containers import FeaturesDict, Optional, Sequence
+from nock.features.types.tensor import Tensor
 from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import Node
 from nock.pipeline.sources import Feed, Source
-from nock.ragged import Ragged
-from nock.spec import Spec
+from nock.store import manifest, upkeep
+from nock.store.reading import StoredTable
+from nock.store.splits import Shard
+from nock.store.writing import SHARD_BYTES, Background, ShardWriter
+from nock.system import locks, settings
+from nock.system.folders import Folder, writing
 
 _CHUNK_BYTES = 8 << 20
 

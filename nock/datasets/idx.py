@@ -18,7 +18,7 @@ MOST_VALUES = 1 << 32
 
 def read(path: Path | IO[bytes], name: object, rank: int) -> np.ndarray:
     """A gzipped array of bytes. Its header is two zeros, the type 8, the rank, and then each size, big-endian."""
-    from nock.core.downloads import compression
+    from nock.download import compression
 
     with compression.unpacked(path.open("rb") if isinstance(path, Path) else path, name) as file:
         header = file.read(4 + 4 * rank)

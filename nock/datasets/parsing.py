@@ -17,7 +17,7 @@ Examples = Iterator[Any]
 
 def members(archive: Path, *endings: str) -> list[bytes]:
     """The content of the members whose names end as given, in one pass."""
-    from nock.core.downloads import archives
+    from nock.download import archives
 
     found: dict[str, bytes] = {}
     for name, file in archives.members(archive):

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from nock.columns import Strings
+from nock.columns.ragged import Ragged
 from nock.encoders import files
 from nock.encoders.encoder import TextEncoder, as_entries, as_text, as_utf8
 from nock.encoders.tokenizer import cutter
 from nock.errors import NockError
-from nock.ragged import Ragged
 
 BYTES = [bytes([value]) for value in range(256)]
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from nock import columns
 from nock.columns import Strings
+from nock.columns.ragged import Ragged, offsets_of
 from nock.encoders.files import Saved
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, brief
-from nock.ragged import Ragged, offsets_of
 
 
 class TextEncoder(Saved):
@@ -96,7 +96,7 @@ def as_texts(texts: Any) -> tuple[Any, ...] | Strings:
         return texts
     if not type(texts).__module__.startswith("pyarrow"):
         return tuple(texts)
-    from nock import arrow
+    from nock.columns import arrow
 
     chunks = [arrow.from_array(chunk) for chunk in getattr(texts, "chunks", [texts])]
     if chunks and all(isinstance(chunk, Strings) for chunk in chunks):

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from nock import kernel
+from nock.columns.ragged import Ragged
 from nock.kernel.subwords import ESCAPE, SPACE_MARK
-from nock.ragged import Ragged
 
 subwords = kernel.load("subwords")
 

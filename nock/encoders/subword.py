@@ -12,13 +12,13 @@ import numpy as np
 
 from nock import kernel
 from nock.columns import Strings
+from nock.columns.ragged import Ragged, offsets_of
 from nock.encoders import files, pieces
 from nock.encoders.byte import BYTES
 from nock.encoders.encoder import TextEncoder, as_entries, as_text
 from nock.encoders.tokenizer import is_mixed
 from nock.errors import InvalidValueError, NockError
 from nock.kernel.subwords import ESCAPE, SPACE_MARK, TEXTS
-from nock.ragged import Ragged, offsets_of
 
 MAX_ENTRY = 1000  # Characters. Matching may look this far ahead from each one.
 MAX_BYTES = 6_000_000

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nock import tree
+from nock.columns import tree
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, UnsupportedError, brief, whole_number
 
 Shape = tuple[int | None, ...]
@@ -110,7 +110,7 @@ def is_arrow(values: Any) -> bool:
 
 
 def from_arrow(values: Any) -> Any:
-    from nock import arrow
+    from nock.columns import arrow
 
     return arrow.from_array(values.combine_chunks() if hasattr(values, "chunks") else values)
 

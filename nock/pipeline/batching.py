@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from nock import columns, tree
+from nock import columns
+from nock.columns import tree
+from nock.columns.ragged import Ragged
+from nock.columns.spec import Spec, map_known
 from nock.errors import InvalidValueError
 from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Batches, Block, Node, Pass, Request, Rows, Scan, tap
-from nock.ragged import Ragged
-from nock.spec import Spec, map_known
 
 
 class Batch(Node):

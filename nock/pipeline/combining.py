@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nock import tree
+from nock.columns import tree
+from nock.columns.spec import Spec
 from nock.errors import InvalidValueError
 from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Rows, Scan
-from nock.spec import Spec
 
 _SHARES = 1 << 20  # Weights are kept to about six digits.
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nock import _cache_store, _display, tree
+from nock import _cache_store, _display
+from nock.columns import tree
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, brief, whole_number
 from nock.pipeline.batching import Batch, DistributedBatch, Unbatch
 from nock.pipeline.iterator import DatasetIterator
@@ -17,7 +18,7 @@ from nock.pipeline.node import ENDLESS, Apply, Node, Pass, Request
 from nock.pipeline.order import Chance
 from nock.pipeline.reindex import Pin, Repeat, Shuffle, Slice
 from nock.pipeline.sources import ArrayTable, Feed, Restartable, Source
-from nock.unsupported import missing
+from nock.system.unsupported import missing
 
 if TYPE_CHECKING:
     import os
@@ -470,7 +471,7 @@ def _rows(index: Any, length: int) -> tuple[np.ndarray, bool]:
 
 def _tensor(leaf: Any) -> Any:
     from nock.autodiff import Tensor
-    from nock.ragged import Ragged
+    from nock.columns.ragged import Ragged
 
     if isinstance(leaf, Ragged):
         raise InvalidTypeError("A tensor is dense, and these rows differ in length. Use padded_batch instead of batch.")

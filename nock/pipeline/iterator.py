@@ -11,11 +11,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from nock.errors import InvalidTypeError, InvalidValueError, brief
-from nock.heap import keep_freed_blocks
 from nock.pipeline.node import Node, Pass, Scan
 from nock.pipeline.order import Chance
 from nock.pipeline.reindex import Slice
 from nock.pipeline.sources import Feed
+from nock.system.heap import keep_freed_blocks
 
 STATE_VERSION = 1
 _DONE: Scan = iter(())

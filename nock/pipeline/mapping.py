@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from nock import columns, tree
+from nock import columns
+from nock.columns import tree
+from nock.columns.ragged import Ragged
+from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError, whole_number
 from nock.pipeline import order
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, tap
 from nock.pipeline.order import Chance
 from nock.pipeline.reindex import Reindex
 from nock.pipeline.sources import Feed, as_column
-from nock.ragged import Ragged
-from nock.spec import Spec
 
 TASK_SECONDS = 0.01  # Long enough to hide the hand-over to a worker, and short enough to stop promptly.
 MAX_TASK = 256

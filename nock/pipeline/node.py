@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nock import columns, tree
+from nock import columns
+from nock.columns import tree
 from nock.errors import InvalidTypeError
 from nock.pipeline.order import Chance
 

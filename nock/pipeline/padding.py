@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nock import tree
-from nock.columns import split
+from nock.columns import split, tree
+from nock.columns.ragged import Ragged
+from nock.columns.spec import Spec
 from nock.errors import InvalidValueError, unknown, whole_number
 from nock.pipeline.node import Apply, Batches, Block, Node, Pass, Request
-from nock.ragged import Ragged
-from nock.spec import Spec
 
 
 class Pad(Apply):

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from nock import tree
+from nock.columns import tree
+from nock.columns.spec import Spec, map_known
 from nock.errors import InvalidTypeError, InvalidValueError, unknown, whole_number
 from nock.pipeline import order
 from nock.pipeline.batching import Unbatch
 from nock.pipeline.mapping import call
 from nock.pipeline.node import Node, Pass, Request, Scan
 from nock.pipeline.order import Chance
-from nock.spec import Spec, map_known
 
 MOST_SKIPPED = 1024
 

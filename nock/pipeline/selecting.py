@@ -6,7 +6,7 @@ import copy
 import functools
 from typing import Any
 
-from nock import tree
+from nock.columns import tree
 from nock.errors import InvalidTypeError, unknown
 from nock.pipeline.batching import Batch
 from nock.pipeline.combining import Interleave

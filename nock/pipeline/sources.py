@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from nock import columns, kernel, tree
+from nock import columns, kernel
+from nock.columns import tree
+from nock.columns.ragged import Ragged, as_array
+from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan
-from nock.ragged import Ragged, as_array
-from nock.spec import Spec
 
 BLOCK_BYTES = 1 << 20  # A block is read again soon after it is gathered, so it should fit the processor's cache.
 BLOCK_ROWS = 4096

@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from nock.columns.ragged import offsets_of
 from nock.errors import InvalidValueError
 from nock.pipeline import order
 from nock.pipeline.node import Block, Node, Pass, Request
 from nock.pipeline.order import Chance
 from nock.pipeline.reindex import Shuffle
 from nock.pipeline.sources import Source
-from nock.ragged import offsets_of
 
 
 class WindowShuffle(Shuffle):

@@ -14,7 +14,7 @@ import filelock
 import pytest
 
 import nock
-from nock.core.store import upkeep
+from nock.store import upkeep
 from tests.builders import Numbers, numbers, plain, tar, write
 
 KILLS, SEED = int(os.environ.get("NOCK_TEST_KILLS", 12)), int(os.environ.get("NOCK_TEST_SEED", 0))
@@ -40,7 +40,7 @@ class Victim(nock.core.GeneratorBasedBuilder):
         return {"train": [nock.core.Part(rows, path=path, start=start) for start in range(0, 400, 100)]}
 
 def prepare():
-    import nock.core.downloads.http
+    import nock.download.http
     print("ready", flush=True)
     Victim().download_and_prepare(max_shard_bytes=50_000, force="--force" in sys.argv)
     print(nock.load("victim", "train")[:]["id"].sum(), flush=True)

@@ -12,23 +12,23 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from nock.core import messages, settings
 from nock.core.builder import DatasetBuilder
-from nock.core.downloads import manager
-from nock.core.downloads.fetching import Fetcher
-from nock.core.downloads.manager import DownloadConfig, DownloadManager, GenerateMode
-from nock.core.fingerprint import Fingerprint
-from nock.core.info import DatasetInfo
+from nock.core.prepare.fingerprint import Fingerprint
 from nock.core.prepare.sharding import Sharder, sources_of
+from nock.core.prepare.staleness import Watch
 from nock.core.prepare.tasks import Job
-from nock.core.splits import Shard, SplitDict, SplitInfo
-from nock.core.staleness import Watch
-from nock.core.store import manifest, upkeep
-from nock.core.store.folder import STAGING
-from nock.core.store.writing import SHARD_BYTES
+from nock.download import manager
+from nock.download.fetching import Fetcher
+from nock.download.manager import DownloadConfig, DownloadManager, GenerateMode
 from nock.errors import DamagedDataError, InvalidTypeError, InvalidValueError, StorageError, brief
 from nock.features import serial
-from nock.features.containers import leaves
+from nock.features.types.containers import leaves
+from nock.store import manifest, upkeep
+from nock.store.info import DatasetInfo
+from nock.store.splits import Shard, SplitDict, SplitInfo
+from nock.store.writing import SHARD_BYTES
+from nock.system import messages, settings
+from nock.system.folders import STAGING
 
 
 @dataclasses.dataclass(frozen=True)

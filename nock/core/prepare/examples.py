@@ -13,10 +13,10 @@ import numpy as np
 
 from nock import columns
 from nock.core.generation import Columns
-from nock.core.splits import NAME
 from nock.errors import InvalidTypeError, InvalidValueError, MissingExtraError, NockError, brief
-from nock.features.containers import FeaturesDict
 from nock.features.feature import FeatureError
+from nock.features.types.containers import FeaturesDict
+from nock.store.splits import NAME
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
@@ -125,7 +125,7 @@ def _let_explain(items: Any, error: NockError) -> None:
     if (
         isinstance(items, types.GeneratorType)
         and items.gi_frame
-        and items.gi_frame.f_globals["__name__"].startswith("nock.datasets.files.")
+        and items.gi_frame.f_globals["__name__"].startswith("nock.importing.")
     ):
         items.throw(error)
 

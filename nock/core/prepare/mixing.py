@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nock import arrow, columns
-from nock.columns import Blobs
+from nock import columns
+from nock.columns import Blobs, arrow
+from nock.columns.ragged import offsets_of
 from nock.core.prepare.examples import key_hashes
-from nock.core.store import writing
-from nock.core.store.folder import Folder
 from nock.errors import InvalidValueError
 from nock.pipeline import order
-from nock.ragged import offsets_of
+from nock.store import writing
+from nock.system.folders import Folder
 
 RUN_BYTES = 128 << 20
 _BLOCK_BYTES = 1 << 19  # A range reads whole blocks of a run.

@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 
-from nock.core import messages
 from nock.core.prepare.tasks import Job, Output
 from nock.errors import InvalidTypeError, WorkerError
+from nock.system import messages
 
 Task = tuple[str, Callable[[], Output]]  # A name that changes whenever the result might, and the work.
 

@@ -10,16 +10,16 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from nock.core import messages
-from nock.core.fingerprint import Fingerprint
 from nock.core.generation import Columns, Part, SplitGenerator
 from nock.core.prepare import mixing, running, tasks
 from nock.core.prepare.examples import check_split
+from nock.core.prepare.fingerprint import Fingerprint
+from nock.core.prepare.staleness import Watch
 from nock.core.prepare.tasks import Job, Output, Trial
-from nock.core.splits import Shard
-from nock.core.staleness import Watch
 from nock.errors import InvalidTypeError, InvalidValueError, UnsupportedError, brief
-from nock.features.containers import leaves, map_stored
+from nock.features.types.containers import leaves, map_stored
+from nock.store.splits import Shard
+from nock.system import messages
 
 Source = tuple[tuple[str, ...], Part | Iterable[Any]]  # The splits that it feeds, if known, and where rows come from.
 

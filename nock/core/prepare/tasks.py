@@ -12,14 +12,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from nock import arrow, columns
+from nock import columns
+from nock.columns import arrow
 from nock.core.generation import Part
 from nock.core.prepare import examples, mixing
 from nock.core.prepare.mixing import Run
-from nock.core.splits import Shard
-from nock.core.store.folder import Folder
-from nock.core.store.writing import Background, ShardWriter
-from nock.features.containers import FeaturesDict, map_stored
+from nock.features.types.containers import FeaturesDict, map_stored
+from nock.store.splits import Shard
+from nock.store.writing import Background, ShardWriter
+from nock.system.folders import Folder
 
 
 @dataclasses.dataclass(frozen=True)

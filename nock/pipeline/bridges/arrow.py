@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nock import arrow, columns, tree
+from nock import columns
+from nock.columns import arrow, tree
 from nock.errors import InvalidTypeError, brief, require
 from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import ENDLESS, Node

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nock import tree
+from nock.columns import tree
+from nock.columns.ragged import Ragged
 from nock.errors import InvalidValueError, require
 from nock.pipeline.iterator import DatasetIterator, advance, draws_of
 from nock.pipeline.node import Apply, Node
 from nock.pipeline.reindex import Slice
 from nock.pipeline.sources import Feed
-from nock.ragged import Ragged
 
 torch = require("torch", "to_torch")
 MOST_WORKERS = 1024

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nock import tree
+from nock.columns import tree
+from nock.columns.ragged import Ragged
+from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, require
 from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import ENDLESS, Node
 from nock.pipeline.sources import Feed
-from nock.ragged import Ragged
-from nock.spec import Spec
 
 tf = require("tensorflow", "to_tf")
 PROBED = 16

@@ -10,7 +10,7 @@ import nock
 from nock import features
 from nock.core import Columns, Part
 from nock.core.prepare import mixing
-from nock.core.store import upkeep
+from nock.store import upkeep
 from tests.builders import Numbers, make, numbered, numbers, plain
 
 COLUMNS = Numbers().info.features

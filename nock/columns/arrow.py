@@ -1,0 +1,166 @@
+"""Columns to Arrow arrays and back, sharing memory wherever the layouts agree.
+
+Everything goes through buffers, because `pa.array` and `to_numpy` import pandas when it is installed.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nock import columns
+from nock.columns import Bits, Blobs, Nullable, Strings
+from nock.columns.ragged import Ragged
+from nock.errors import InvalidTypeError
+
+_types = pa.types
+
+
+def to_batch(fields: dict[str, Any]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([to_array(column) for column in fields.values()], names=list(fields))
+
+
+def to_array(column: Any, validity: pa.Buffer | None = None) -> pa.Array:
+    length = columns.count(column)
+    if isinstance(column, Nullable):
+        return to_array(column.values, _pack(column.valid[:]))
+    if isinstance(column, dict):
+        children = [to_array(child) for child in column.values()]
+        kind = pa.struct([(name, child.type) for name, child in zip(column, children, strict=True)])
+        return pa.Array.from_buffers(kind, length, [validity], children=children)
+    if isinstance(column, Blobs):
+        kind = pa.large_string() if isinstance(column, Strings) else pa.large_binary()
+        return pa.Array.from_buffers(kind, length, [validity, _buffer(column.offsets), _buffer(column.values)])
+    if isinstance(column, Ragged):
+        if column.shapes is not None:
+            return to_array({"values": Ragged._of(column.values, column.offsets), "shape": column.shapes}, validity)
+        child = to_array(column.values)
+        return pa.Array.from_buffers(
+            pa.large_list(child.type), length, [validity, _buffer(column.offsets)], children=[child]
+        )
+    array = column[:]
+    if array.ndim > 1:
+        child = to_array(array.reshape(length * array.shape[1], *array.shape[2:]))
+        return pa.Array.from_buffers(pa.list_(child.type, array.shape[1]), length, [validity], children=[child])
+    if array.dtype.hasobject:
+        inferred = pa.array([item.tolist() if isinstance(item, (np.ndarray, Ragged)) else item for item in array])
+        return inferred.cast(pa.large_string()) if _types.is_string(inferred.type) else inferred
+    if array.dtype == "datetime64[D]":
+        return pa.Array.from_buffers(pa.date32(), length, [validity, _buffer(array.view(np.int64).astype(np.int32))])
+    data = _pack(array) if array.dtype == bool else _buffer(array)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), length, [validity, data])
+
+
+def _buffer(array: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.ascontiguousarray(array).view(np.uint8))
+
+
+def _pack(flags: np.ndarray) -> pa.Buffer:
+    return _buffer(np.packbits(flags, bitorder="little"))
+
+
+def from_batch(batch: pa.RecordBatch) -> dict[str, Any]:
+    return {name: from_array(array) for name, array in zip(batch.schema.names, batch.columns, strict=True)}
+
+
+def from_array(array: pa.Array) -> Any:
+    """A read-only column over the array's memory. Offsets are not checked here: a gatherer checks those it reads."""
+    if _types.is_dictionary(array.type):
+        values = array.dictionary  # Arrow cannot take from views, which is how Polars holds categories.
+        array = (values.cast(pa.large_string()) if str(values.type) == "string_view" else values).take(array.indices)
+    elif isinstance(array.type, pa.BaseExtensionType):
+        array = array.storage
+    if str(array.type) in ("string_view", "null"):
+        array = array.cast(pa.large_string())
+    values = _values(array)
+    return Nullable(values, _bits(array, 0)) if array.null_count else values
+
+
+def _values(array: pa.Array) -> Any:
+    kind, length = array.type, len(array)
+    if _types.is_struct(kind):
+        return {field.name: from_array(array.field(index)) for index, field in enumerate(kind)}
+    if _types.is_boolean(kind):
+        return _bits(array, 1)
+    if _types.is_fixed_size_list(kind):
+        size = kind.list_size
+        child = from_array(array.values.slice(array.offset * size, length * size))
+        if isinstance(child, Bits):
+            return Bits(child.packed, (length, size, *child.shape[1:]), child.skip)
+        if isinstance(child, np.ndarray):
+            return child.reshape(length, size, *child.shape[1:])
+        return Ragged._of(child, np.arange(length + 1, dtype=np.int64) * size)
+    large = str(kind).startswith("large_")
+    if _types.is_list(kind) or _types.is_large_list(kind):
+        offsets, first, last = _offsets(array, large)
+        return Ragged._of(from_array(array.values.slice(first, last - first)), offsets)
+    if str(kind).removeprefix("large_") in ("string", "binary"):
+        offsets, first, last = _offsets(array, large)
+        return (Strings if str(kind).endswith("string") else Blobs)._of(_view(array, 2, np.uint8)[first:last], offsets)
+    if _types.is_date32(kind):
+        return _view(array, 1, np.int32)[array.offset :][:length].astype("datetime64[D]")
+    return _view(array, 1, numpy_dtype(kind))[array.offset :][:length]
+
+
+def numpy_dtype(kind: pa.DataType) -> np.dtype:
+    if _types.is_integer(kind) or _types.is_floating(kind):
+        letter = "f" if _types.is_floating(kind) else "i" if _types.is_signed_integer(kind) else "u"
+        return np.dtype(f"{letter}{kind.bit_width // 8}")
+    if _types.is_timestamp(kind) or _types.is_duration(kind):
+        return np.dtype(f"{'M' if _types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
+    if _types.is_date(kind):
+        return np.dtype("M8[D]" if _types.is_date32(kind) else "M8[ms]")
+    if _types.is_boolean(kind):
+        return np.dtype(bool)
+    raise InvalidTypeError(f"The Arrow type {kind} has no NumPy form. Cast the column to text or to a number.")
+
+
+def _view(array: pa.Array, index: int, dtype: Any) -> np.ndarray:
+    buffer = array.buffers()[index]
+    data = memoryview(b"" if buffer is None else buffer).toreadonly()
+    return np.frombuffer(data, dtype, data.nbytes // np.dtype(dtype).itemsize)
+
+
+def _bits(array: pa.Array, index: int) -> Bits:
+    return Bits(
+        _view(array, index, np.uint8)[: math.ceil((array.offset + len(array)) / 8)], (len(array),), array.offset
+    )
+
+
+def _offsets(array: pa.Array, large: bool) -> tuple[np.ndarray, int, int]:
+    if not len(array):
+        return np.zeros(1, np.int64), 0, 0
+    stored = _view(array, 1, np.int64 if large else np.int32)[array.offset :][: len(array) + 1]
+    first, last = int(stored[0]), int(stored[-1])
+    return stored if large and not first else stored.astype(np.int64) - first, first, last
+
+
+def plain(column: Any) -> Any:
+    """A column in the forms that users see: text as `str`, and gaps as None in an object array."""
+    if isinstance(column, dict):
+        return {name: plain(child) for name, child in column.items()}
+    if isinstance(column, Nullable):
+        return with_gaps(plain(column.values), column.valid[:])
+    if isinstance(column, Blobs):
+        return column.decode()
+    if isinstance(column, Ragged):
+        return over_leaves(plain(column.values), column.offsets)
+    return column[:]
+
+
+def over_leaves(values: Any, offsets: np.ndarray) -> Any:
+    """Ragged rows of `values`. A sequence of dicts is a dict of sequences."""
+    if isinstance(values, dict):
+        return {name: over_leaves(child, offsets) for name, child in values.items()}
+    return Ragged._of(values, offsets)
+
+
+def with_gaps(values: Any, valid: np.ndarray) -> Any:
+    if isinstance(values, dict):
+        return {name: with_gaps(child, valid) for name, child in values.items()}
+    out = columns.objects(values, len(valid))
+    out[~valid] = None
+    return out

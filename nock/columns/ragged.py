@@ -1,0 +1,215 @@
+"""A batch of rows that differ in length."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nock import kernel
+from nock.columns import tree
+from nock.errors import InvalidValueError, OutOfBoundsError, whole_number
+
+_rows = kernel.load("rows")
+_Self = TypeVar("_Self", bound="Ragged")
+
+
+class Ragged:
+    """Rows of different lengths, held as one array: row `i` is `values[offsets[i]:offsets[i + 1]]`.
+
+    `values` is another `Ragged` when the rows are ragged themselves. Where rows vary along more than their first
+    axis, as photographs do, `values` is flat and `shapes[i]` is the shape of row `i`.
+
+    >>> rows = Ragged.from_rows([[1, 2, 3], [4]])
+    >>> rows[1].tolist(), rows.lengths.tolist(), rows.pad().tolist()
+    ([4], [3, 1], [[1, 2, 3], [4, 0, 0]])
+    """
+
+    __slots__ = ("offsets", "shapes", "values")
+    values: Any
+    offsets: np.ndarray
+    shapes: np.ndarray | None
+
+    def __init__(self, values: Any, offsets: Any, shapes: Any = None) -> None:
+        self.values = values if isinstance(values, Ragged) else np.asarray(values)
+        bounds = np.asarray(offsets)
+        if bounds.ndim != 1 or bounds.dtype.kind not in "iu" or not len(bounds):
+            raise InvalidValueError("offsets must be a list of integers, one longer than the number of rows.")
+        self.offsets = np.ascontiguousarray(bounds, np.int64)
+        if bounds[0] != 0 or bounds[-1] != len(self.values) or (np.diff(self.offsets) < 0).any():
+            raise InvalidValueError(f"offsets must rise from 0 to the number of values, {len(self.values)}.")
+        self.shapes = None if shapes is None else np.asarray(shapes, np.int64)
+        if self.shapes is not None and not np.array_equal(self.shapes.prod(axis=-1), np.diff(self.offsets)):
+            raise InvalidValueError("shapes must give one shape for each row, with as many values as that row has.")
+
+    @classmethod
+    def _of(cls: type[_Self], values: Any, offsets: np.ndarray, shapes: np.ndarray | None = None) -> _Self:
+        """Skips the constructor's checks, for arrays that nock made itself."""
+        self = object.__new__(cls)
+        self.values, self.offsets, self.shapes = values, offsets, shapes
+        return self
+
+    @staticmethod
+    def from_rows(rows: Iterable[Any], dtype: Any = None) -> Ragged:
+        """Joins arrays or lists of one rank."""
+        rows = list(rows)
+        if any(isinstance(row, Ragged) for row in rows):
+            return Ragged._of(Ragged.from_rows(itertools.chain(*rows), dtype), offsets_of([len(row) for row in rows]))
+        arrays = [as_array(row, dtype) for row in rows]
+        # An empty list says nothing about its dtype or rank.
+        telling = [array for array, row in zip(arrays, rows, strict=True) if array.size or not isinstance(row, list)]
+        if not telling:
+            return Ragged._of(np.empty(0, dtype or np.int64), np.zeros(len(rows) + 1, np.int64))
+        ranks = {array.ndim for array in telling}
+        if len(ranks) > 1 or 0 in ranks:
+            raise InvalidValueError(f"Rows must share one rank of at least 1, but have ranks {sorted(ranks)}.")
+        if len({array.shape[1:] for array in telling}) == 1:
+            return Ragged._of(np.concatenate(telling), offsets_of([len(array) for array in arrays]))
+        values = np.concatenate([array.reshape(-1) for array in telling])
+        shapes = np.array([array.shape + (0,) * (max(ranks) - array.ndim) for array in arrays], np.int64)
+        return Ragged._of(values, offsets_of([array.size for array in arrays]), shapes)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The length of each row."""
+        return self.offsets[1:] - self.offsets[:-1] if self.shapes is None else self.shapes[:, 0]
+
+    @property
+    def dtype(self) -> np.dtype:
+        dtype: np.dtype = self.values.dtype
+        return dtype
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """The number of rows, then None for each axis that varies."""
+        if self.shapes is not None:
+            return (len(self), *[None] * self.shapes.shape[1])
+        return (len(self), None, *self.values.shape[1:])
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        """One row for an integer; a `Ragged` for a slice, a list of rows or a mask."""
+        if isinstance(index, slice) and index.step in (None, 1):
+            start, stop, _ = index.indices(len(self.offsets) - 1)
+            bounds = self.offsets[start : max(start, stop) + 1]
+            first = bounds[0]
+            shapes = None if self.shapes is None else self.shapes[start:stop]
+            span = slice(first, bounds[-1])
+            # Stored, a sequence of dicts has a dict for its values.
+            values = (
+                tree.map_leaves(operator.itemgetter(span), self.values)
+                if type(self.values) is dict
+                else self.values[span]
+            )
+            return self._of(values, bounds - first, shapes)
+        if isinstance(index, (slice, list)) or np.ndim(index):
+            from nock.columns import take
+
+            return take(self, np.arange(len(self))[index])
+        row = operator.index(index)
+        if not -len(self) <= row < len(self):
+            raise OutOfBoundsError(f"Row {row} is out of range for {len(self)} rows.")
+        row %= len(self)
+        values = self.values[self.offsets[row] : self.offsets[row + 1]]
+        return values if self.shapes is None else values.reshape(self.shapes[row])
+
+    def __iter__(self) -> Iterator[Any]:
+        bounds = self.offsets.tolist()
+        rows = map(self.values.__getitem__, map(slice, bounds, bounds[1:]))
+        return rows if self.shapes is None else map(np.reshape, rows, self.shapes.tolist())
+
+    def tolist(self) -> list[Any]:
+        return [row.tolist() for row in self]
+
+    def pad(self, value: Any = None, *, length: int | None = None, multiple: int = 1, truncate: bool = False) -> Any:
+        """A dense array, with each row filled at its end with `value` (0, or "" for text).
+
+        Rows are as long as the longest, or as `length`, rounded up to a `multiple`. A row that is longer than
+        `length` is an error unless `truncate` is set.
+        """
+        lengths = self.lengths
+        longest = int(lengths[lengths.argmax()]) if len(lengths) else 0
+        if length is not None and longest > whole_number("length", length, 0) and not truncate:
+            raise InvalidValueError(
+                f"A row has {longest} values, more than length={length}. Pass truncate=True to cut it."
+            )
+        width = longest if length is None else length
+        if multiple != 1:
+            width += -width % whole_number("multiple", multiple, 1)
+        values = self.values.pad(value) if isinstance(self.values, Ragged) else self.values
+        fill = _fill(value, values)
+        if self.shapes is not None:
+            out = np.full((len(self), width, *self.shapes[:, 1:].max(axis=0, initial=0)), fill, values.dtype)
+            for target, row in zip(out, self, strict=True):
+                target[tuple(map(slice, row[:width].shape))] = row[:width]
+            return out
+        out = np.empty((len(lengths), width, *values.shape[1:]), values.dtype)
+        if values.dtype.hasobject:
+            from nock.kernel.rows import pad
+
+            pad(values, self.offsets, fill, out)
+        else:
+            _rows.pad(np.ascontiguousarray(values), self.offsets, fill, out)
+        return out
+
+    def _padded_batches(self, size: int, value: Any) -> Iterator[Any]:
+        """`pad` of each `size` rows, with the work that they share done once."""
+        starts, values = range(0, len(self), size), self.values
+        if self.shapes is not None or not isinstance(values, np.ndarray) or values.dtype.hasobject:
+            yield from (self[start : start + size].pad(value) for start in starts)
+            return
+        values, fill, offsets = np.ascontiguousarray(values), _fill(value, values), self.offsets
+        inner, dtype = values.shape[1:], values.dtype
+        for start, width in zip(starts, self.lengths.reshape(-1, size).max(axis=1).tolist(), strict=True):
+            out = np.empty((size, width, *inner), dtype)
+            _rows.pad(values, offsets[start : start + size + 1], fill, out)
+            yield out
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if len({row.shape for row in self}) > 1:
+            raise InvalidValueError("These rows differ in shape, so they make no array. Use .pad() or padded_batch().")
+        return np.asarray(self.pad(), dtype)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Ragged):
+            return NotImplemented
+        return bool(np.array_equal(self.offsets, other.offsets)) and self.tolist() == other.tolist()
+
+    def __repr__(self) -> str:
+        return f"Ragged(shape={self.shape}, dtype={self.dtype}, lengths={np.array2string(self.lengths, threshold=12)})"
+
+
+def _fill(value: Any, values: np.ndarray) -> np.ndarray:
+    """One item of padding."""
+    if value is None and not values.dtype.hasobject:
+        return np.zeros(values.shape[1:], values.dtype)
+    if values.dtype.hasobject:
+        return np.full(values.shape[1:], "" if value is None else value, object)
+    try:
+        with np.errstate(invalid="ignore"):
+            fill = np.full(values.shape[1:], np.asarray(value).astype(values.dtype))
+        if values.dtype.kind == "f" or (fill == value).all():
+            return fill
+    except (ValueError, TypeError):
+        pass
+    raise InvalidValueError(f"Cannot pad {values.dtype} rows with {value!r}.")
+
+
+def offsets_of(lengths: Any) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:], dtype=np.int64)
+    return offsets
+
+
+def as_array(value: Any, dtype: Any = None) -> np.ndarray:
+    """`np.asarray`, with text as objects: NumPy's own strings drop trailing NULs and take the longest's room."""
+    first = value
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    array = np.asarray(value, object if isinstance(first, (str, bytes)) and dtype is None else dtype)
+    return np.asarray(value, object) if array.dtype.kind in "US" else array

@@ -1,0 +1,67 @@
+"""What a leaf of an element looks like."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nock.columns import tree
+from nock.columns.ragged import Ragged
+
+
+class Spec:
+    """A shape, with None for an axis that varies, and a dtype, which is `str` or `bytes` for text and raw bytes."""
+
+    __slots__ = ("dtype", "optional", "shape")
+
+    def __init__(self, shape: tuple[int | None, ...], dtype: Any, optional: bool = False) -> None:
+        self.shape, self.dtype, self.optional = shape, dtype, optional
+
+    @property
+    def variable(self) -> bool:
+        return None in self.shape
+
+    def batched(self, size: int | None) -> Spec:
+        return Spec((size, *self.shape), self.dtype, self.optional)
+
+    def with_shape(self, shape: tuple[int | None, ...]) -> Spec:
+        return Spec(shape, self.dtype, self.optional)
+
+    def empty(self) -> Any:
+        """A batch of no rows."""
+        dtype = object if self.optional or self.dtype in (str, bytes) else self.dtype
+        if not self.variable:
+            return np.empty((0, *self.shape), dtype)
+        return Ragged(np.empty((0, *[size or 0 for size in self.shape[1:]]), dtype), [0])
+
+    @staticmethod
+    def of(value: Any) -> Spec:
+        """The spec of one value, taking its axes as fixed unless it is a `Ragged`."""
+        if isinstance(value, (str, bytes)):
+            return Spec((), str if isinstance(value, str) else bytes)
+        flat = array = value if isinstance(value, Ragged) else np.asarray(value)
+        while isinstance(flat, Ragged):
+            flat = flat.values
+        if flat.dtype.kind not in "OU":
+            return Spec(array.shape, flat.dtype)
+        sample = next((item for item in flat.flat if item is not None), "")
+        dtype = str if isinstance(sample, str) else bytes if isinstance(sample, bytes) else np.asarray(sample).dtype
+        return Spec(array.shape, dtype, dtype not in (str, bytes))
+
+    @staticmethod
+    def of_rows(column: Any) -> Spec:
+        whole = Spec.of(column)
+        return whole.with_shape(whole.shape[1:])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and repr(self) == repr(other)
+
+    def __repr__(self) -> str:
+        shape = f"[{', '.join('?' if size is None else str(size) for size in self.shape)}]" if self.shape else ""
+        return f"{getattr(self.dtype, '__name__', self.dtype)}{shape}{' or None' if self.optional else ''}"
+
+
+def map_known(function: Any, specs: Any) -> Any:
+    """Changes each spec in a tree. None stands for what is not known, and stays so."""
+    return tree.map_leaves(lambda spec: None if spec is None else function(spec), specs)

@@ -1,1 +1,0 @@
-"""Source files: fetched, checked and unpacked."""

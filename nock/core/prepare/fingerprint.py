@@ -1,0 +1,179 @@
+"""Digests of code and of the values that it refers to.
+
+The code that is loaded is what counts, not the file it came from: the two differ after an edit, and a notebook has no
+file. Comments and line numbers count for nothing. A library's functions count by name alone.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+import hashlib
+import importlib.util
+import os
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+_ATOMS = (type(None), bool, int, float, complex, bytes, range, type(...))
+_BOOKKEEPING = ("_abc_impl", "_is_protocol", "builder_configs", "BUILDER_CONFIGS", "RELEASE_NOTES")
+
+
+@functools.cache
+def is_library(file: str | None) -> bool:
+    homes = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
+    return file is None or file.startswith(tuple(home + os.sep for home in homes)) or "-packages" + os.sep in file
+
+
+class Fingerprint:
+    """`digests` has one entry for each thing added, and one for each variable that its code reads.
+
+    `package` counts as the user's own code even where it is installed.
+    """
+
+    def __init__(self, package: str = "") -> None:
+        self.digests: dict[str, str] = {}
+        self.paths: set[str] = set()  # Text met on the way that might name a file.
+        self.modules: set[str] = set()
+        self._package = "" if package == "nock" else package
+        self._seen: dict[int, tuple[Any, bytes]] = {}
+
+    def add(self, name: str, value: Any) -> Fingerprint:
+        digest = self._of(value)
+        self.digests[name] = hashlib.sha256(self.digests.get(name, "").encode() + digest).hexdigest()[:16]
+        return self
+
+    def __str__(self) -> str:
+        return hashlib.sha256(repr(sorted(self.digests.items())).encode()).hexdigest()[:16]
+
+    def _is_users(self, name: str | None) -> bool:
+        module = sys.modules.get(name or "")
+        own = module is None or name == "__main__" or (name or "").partition(".")[0] == self._package
+        if own or not is_library(getattr(module, "__file__", None)):
+            self.modules.add(name or "")
+            return True
+        return False
+
+    def _of(self, value: Any) -> bytes:
+        if isinstance(value, (str, os.PathLike)):
+            text = os.fsdecode(value)
+            if len(text) < 1000 and ("." in text or os.sep in text):
+                self.paths.add(text)
+            return ascii(text).encode()
+        if type(value) in _ATOMS:
+            return hex(value).encode() if type(value) is int else ascii(value).encode()
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, b"cycle"
+            digest = hashlib.sha256()
+            # What cannot be taken apart, such as a lock or an open file, counts by its type.
+            with contextlib.suppress(Exception):
+                for part in self._parts(value):
+                    digest.update(self._of(part) + b",")
+            self._seen[id(value)] = value, digest.digest()
+        return self._seen[id(value)][1]
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        yield type(value).__name__
+        if isinstance(value, (list, tuple)):
+            yield from value
+        elif isinstance(value, (dict, types.MappingProxyType)):
+            yield from (part for item in list(value.items()) for part in item)
+        elif isinstance(value, (set, frozenset)):
+            yield from sorted(map(self._of, value))
+        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            yield from (
+                str(value.dtype),
+                value.shape,
+                hashlib.sha256(np.ascontiguousarray(value).view(np.uint8).data).digest(),
+            )
+        elif isinstance(value, types.CodeType):
+            yield from (value.co_code, value.co_names, value.co_consts)
+        elif isinstance(value, types.ModuleType):
+            yield value.__name__.rpartition(".")[2]
+        elif isinstance(value, types.FunctionType):
+            yield from self._function(value)
+        elif isinstance(value, type):
+            yield value.__name__
+            if self._is_users(value.__module__):
+                yield value.__bases__
+                for name, member in list(vars(value).items()):
+                    if name not in _BOOKKEEPING and (callable(member) or not name.startswith("__")):
+                        self.add(f"{value.__name__}.{name}", member)
+        elif isinstance(value, types.MethodType):
+            yield from (value.__func__, type(value.__self__) if hasattr(value.__self__, "_info") else value.__self__)
+        elif isinstance(value, (property, functools.cached_property)):
+            yield value.fget if isinstance(value, property) else value.func
+        elif hasattr(type(value), "__call__") and "__wrapped__" in getattr(value, "__dict__", ()):  # noqa: B004
+            yield value.__wrapped__
+        elif isinstance(value, (staticmethod, classmethod)):
+            yield value.__func__
+        else:
+            yield type(value)
+            reduced = value.__reduce_ex__(4)
+            yield from (
+                [reduced] if isinstance(reduced, str) else (*reduced[1:3], *[list(more or ()) for more in reduced[3:5]])
+            )
+
+    def _function(self, function: types.FunctionType) -> Iterator[Any]:
+        code = function.__code__
+        if not self._is_users(function.__globals__.get("__name__")):
+            yield from (code.co_name, getattr(function, "__wrapped__", None))
+            return
+        yield from (code, function.__defaults__, function.__kwdefaults__)
+        steps = list(_instructions(code))
+        attributes = list(dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")))
+        read = dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+        variables = {name: function.__globals__[name] for name in read if name in function.__globals__}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):
+                variables[name] = cell.cell_contents
+        for name, value in variables.items():
+            if name not in ("__file__", "__name__"):
+                self._variable(f"{name} in {code.co_name}", value, attributes)
+        self._imports(steps, function.__globals__.get("__package__"))
+
+    def _variable(self, name: str, value: Any, attributes: list[str]) -> None:
+        self.add(name, value)
+        if isinstance(value, types.ModuleType) and (hasattr(value, "__path__") or self._is_users(value.__name__)):
+            for attribute in attributes if self._is_users(value.__name__) or not value.__file__ else ():
+                if attribute in vars(value):
+                    self._variable(
+                        f"{attribute} of {name}", vars(value)[attribute], [a for a in attributes if a != attribute]
+                    )
+
+    def _imports(self, steps: list[dis.Instruction], package: str | None) -> None:
+        """A module that is imported inside a function may not be loaded yet, so it counts by its source."""
+        base = ""
+        for place, step in enumerate(steps):
+            if step.opname == "IMPORT_NAME":
+                base = "." * (steps[place - 2].argval or 0) + step.argval
+                self._source(base, package)
+            elif step.opname == "IMPORT_FROM":
+                self._source(f"{base}{'' if base.endswith('.') else '.'}{step.argval}", package)
+
+    def _source(self, relative: str, package: str | None) -> None:
+        with contextlib.suppress(ImportError, ValueError, AttributeError, OSError, SyntaxError):
+            name = importlib.util.resolve_name(relative, package)
+            top: Any = importlib.util.find_spec(name.partition(".")[0])
+            if top.name != self._package and is_library(
+                top.origin if top.has_location else [*(top.submodule_search_locations or []), None][0]
+            ):
+                return
+            spec: Any = importlib.util.find_spec(name)
+            if f"the module {name}" not in self.digests and spec.origin.endswith(".py"):
+                with open(spec.origin, "rb") as file:
+                    code = compile(file.read(), spec.origin, "exec", dont_inherit=True)
+                self.add(f"the module {name}", code)
+                self._imports(list(_instructions(code)), spec.parent)
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _instructions(constant)

@@ -1,1 +1,0 @@
-"""Datasets for people to look at: in a terminal, on a page and in a notebook."""

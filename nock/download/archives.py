@@ -1,0 +1,222 @@
+"""The members of tar and zip archives. No link is ever created, so nothing can be written outside its folder."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import posixpath
+import re
+import shutil
+import stat
+import tarfile
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from nock.download import compression
+from nock.errors import InvalidValueError, brief
+from nock.system import locks
+from nock.system.folders import writing
+
+MOST_DEPTH = 100
+_SMALL_MEMBER = 16 << 20
+_odd = re.compile(r"(^|/)\.\.?(/|$)|^/|//|\\|^\w:|^.{200}").search
+
+Member = tuple[str, IO[bytes] | str]  # A name, with an open file or with the name that it links to.
+
+
+def kind_of(path: Path) -> str | None:
+    """`zip`, `tar`, `compressed` or None."""
+    if path.is_dir():
+        return None
+    with compression.open_unpacked(path) as file:
+        head = file.read(512)
+        if head[:4] in (b"PK\x03\x04", b"PK\x05\x06"):
+            return "zip"
+        if _is_header(head):
+            return "tar"
+    with open(path, "rb") as file:
+        return "compressed" if compression.codec_of(file) else None
+
+
+def members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    for name, content in _members(path):
+        if isinstance(content, str):
+            warnings.warn(
+                f"{name} in {path} is a link, and is left out. Extract the archive to follow it.", stacklevel=2
+            )
+        else:
+            yield name, content
+
+
+def _members(path: Path) -> Iterator[Member]:
+    kind = kind_of(path)
+    if kind not in ("zip", "tar"):
+        raise InvalidValueError(f"{path} is not a tar or zip archive.")
+    try:
+        yield from _zip_members(path) if kind == "zip" else _tar_members(path)
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InvalidValueError(f"Cannot read the archive {path}: {error}.") from error
+
+
+def _inside(name: str, path: Path, link: str | None = None) -> str:
+    clean = posixpath.normpath(name.replace("\\", "/"))
+    if re.match(r"/|\w:|\.\.(/|$)", clean) or (link is None and ".." in name.replace("\\", "/").split("/")):
+        raise InvalidValueError(f"The archive {path} is unsafe: {brief(link or name)} leads outside its folder.")
+    if clean.count("/") > MOST_DEPTH:
+        raise InvalidValueError(f"The archive {path} has folders nested past the limit of {MOST_DEPTH}.")
+    return clean
+
+
+def _link(name: str, target: str, path: Path) -> str:
+    return _inside(posixpath.join(posixpath.dirname(name), target), path, name)
+
+
+def _zip_members(path: Path) -> Iterator[Member]:
+    with zipfile.ZipFile(path) as archive:
+        if sum(each.file_size for each in archive.infolist()) > compression.most_unpacked(path.stat().st_size):
+            raise compression.too_large(path)
+        for name, each in [(_inside(_zip_name(each), path), each) for each in archive.infolist()]:
+            if each.filename.endswith(("/", "\\")):
+                continue
+            with archive.open(each) as file:
+                if stat.S_ISLNK(each.external_attr >> 16):
+                    yield name, _link(name, os.fsdecode(file.read(4096)), path)
+                else:
+                    yield name, io.BytesIO(file.read()) if each.file_size <= _SMALL_MEMBER else file
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """macOS and Info-ZIP write UTF-8 names without the flag that says so."""
+    try:
+        return member.filename if member.flag_bits & 0x800 else member.filename.encode("cp437").decode()
+    except UnicodeError:
+        return member.filename
+
+
+def _is_header(block: bytes) -> bool:
+    try:
+        tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+    except tarfile.HeaderError:
+        return False
+    return True
+
+
+def _tar_members(path: Path) -> Iterator[Member]:
+    with compression.open_unpacked(path) as stream:
+        # tarfile spends 25 microseconds on a header. Plain small files are read here; it takes over at anything else.
+        while len(header := stream.read(512)) == 512 and header[156] in b"05" and header[345] == 0:
+            try:
+                size, checksum = int(header[124:135], 8), int(header[148:154], 8)
+            except ValueError:
+                break
+            # The low half of Adler-32 is one more than the sum of the bytes.
+            summed = (zlib.adler32(header) & 0xFFFF) - 1 - sum(header[148:156]) + 256
+            if not 0 <= size <= _SMALL_MEMBER * (header[156] == ord("0")) or (summed - checksum) % 65521:
+                break
+            name = header[:100].partition(b"\0")[0].decode("utf-8", "surrogateescape")
+            name = _inside(name, path) if _odd(name) else name
+            content = stream.read(size + -size % 512)
+            if len(content) < size:
+                raise EOFError("it is cut off")
+            if header[156] == ord("0"):
+                yield name, io.BytesIO(content[:size])
+        if header != bytes(512):  # Zeros mark the end.
+            yield from _other_tar_members(_Joined(header, stream), path)
+        while stream.read(1 << 20):  # A compressed stream's checksum is at its end.
+            pass
+
+
+class _Joined:
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self.head, self.rest = head, rest
+
+    def read(self, size: int) -> bytes:
+        head, self.head = self.head[:size], self.head[size:]
+        return head + self.rest.read(size - len(head))
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the end of the archive, and would drop the rest."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise EOFError("it is damaged or cut off") from error
+
+
+def _other_tar_members(stream: Any, path: Path) -> Iterator[Member]:
+    left = compression.most_unpacked(path.stat().st_size)
+    with tarfile.open(fileobj=stream, mode="r|", tarinfo=_StrictHeader, encoding="utf-8") as archive:
+        while each := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]
+            name, left = _inside(each.name, path), left - each.size
+            if left < 0:
+                raise compression.too_large(path)
+            if each.issym() or each.islnk():
+                yield name, _link(name, each.linkname, path) if each.issym() else _inside(each.linkname, path, name)
+            elif each.isfile() and (file := archive.extractfile(each)):
+                yield name, io.BytesIO(file.read()) if each.size <= _SMALL_MEMBER else file
+
+
+def extract(path: Path, folder: Path) -> Path:
+    """Unpacks once, aside, and renames the result into place."""
+    if not path.exists():
+        raise InvalidValueError(f"Cannot extract {path}: there is no such file.")
+    kind, status = kind_of(path), path.stat()
+    if kind is None:
+        return path
+    key = hashlib.sha256(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns}")).hexdigest()[:12]
+    target, aside = folder / f"extracted-{key}", folder / f"extracted-{key}.part"
+    if not target.exists():
+        with locks.hold(str(folder.parent), str(target)):
+            shutil.rmtree(aside, ignore_errors=True)
+            try:
+                if not target.exists():
+                    with writing(aside):
+                        _unpack(path, kind, aside)
+                        aside.rename(target)
+            finally:
+                shutil.rmtree(aside, ignore_errors=True)
+    return target / path.stem if kind == "compressed" else target
+
+
+def _unpack(path: Path, kind: str, folder: Path) -> None:
+    if kind == "compressed":
+        with compression.open_unpacked(path) as source, open(folder / path.stem, "wb") as file:
+            return shutil.copyfileobj(source, file)
+    links = []
+    try:
+        for name, content in _members(path):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, str):
+                links.append((name, content))
+            else:
+                with open(folder / name, "wb") as file:
+                    shutil.copyfileobj(content, file)
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        zlib.error,
+        FileExistsError,
+        NotADirectoryError,
+        IsADirectoryError,
+    ) as error:
+        raise InvalidValueError(f"Cannot read the archive {path}: {error}.") from error
+    left = compression.most_unpacked(path.stat().st_size)
+    for name, linked in links:
+        if not (folder / linked).is_file():
+            warnings.warn(f"{name} in {path} is a link to no file, and is left out.", stacklevel=2)
+        elif name != linked:
+            left -= (folder / linked).stat().st_size
+            if left < 0:
+                raise compression.too_large(path)
+            shutil.copyfile(folder / linked, folder / name)

@@ -1,0 +1,157 @@
+"""Finds one source file: in the cache, as a manual copy, in the mirror or at its URLs. Every copy is checked."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import hashlib
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from nock.download.resource import Resource
+from nock.errors import DownloadError, StorageError
+from nock.store.writing import sha256
+from nock.system import locks, messages, settings
+from nock.system.folders import check_space, writing
+
+
+class _Mismatch(DownloadError):
+    pass
+
+
+def file_sha256(path: str | os.PathLike[str]) -> str:
+    with open(path, "rb") as file:
+        return sha256(iter(lambda: file.read(1 << 20), b""))
+
+
+@dataclasses.dataclass(frozen=True)
+class Fetcher:
+    dataset: str
+    folder: Path
+    manual_dir: Path
+    trusted: frozenset[str]
+    again: bool = False
+    fakes: Path | None = None  # In a test, the only place where files are sought.
+
+    def cache_path(self, resource: Resource) -> Path:
+        key = resource.sha256 or hashlib.sha256(resource.url.encode()).hexdigest()
+        return self.folder / self.dataset / key[:12] / resource.file
+
+    def fetch(
+        self, resource: Resource, cancelled: threading.Event, elsewhere: Sequence[Path] = ()
+    ) -> tuple[Path, Resource]:
+        """The file, and a record of what it turned out to be."""
+        if self.fakes:
+            return _fake(self.fakes / resource.file, resource)
+        target, mirror = self.cache_path(resource), settings.mirror()
+        places = [resource.url, *resource.mirrors]
+        copies = [*([] if self.again else [target]), *([self.manual_dir / resource.file] if resource.sha256 else [])]
+        if mirror and settings.is_url(mirror):
+            places.insert(0, f"{mirror.rstrip('/')}/{quote(self.dataset)}/{quote(resource.file)}")
+        elif mirror:
+            places.insert(0, os.path.join(mirror, self.dataset, resource.file))
+        places[bool(mirror) : bool(mirror)] = map(str, elsewhere)
+        failures = []
+        for place in [*[str(path) for path in copies if path.is_file()], *places]:
+            try:
+                return self._from(place.removeprefix("file://"), resource, target, cancelled)
+            except DownloadError as error:
+                failures.append(f"  {messages.redact(place)}: {error}")
+        raise DownloadError(
+            "\n".join([f"Cannot get {resource.file}.", *failures, f"To supply it by hand, save it as {target}"])
+        )
+
+    def _from(self, place: str, resource: Resource, target: Path, cancelled: threading.Event) -> tuple[Path, Resource]:
+        if not settings.is_url(place):
+            path = Path(place).expanduser().absolute()
+            try:
+                return path, resource if path.is_dir() else self._checked(path, resource)
+            except _Mismatch:
+                raise
+            except OSError as error:
+                raise DownloadError(error.strerror) from None
+        if settings.offline():
+            raise DownloadError("not tried, because NOCK_OFFLINE is set")
+        absent = not target.exists()
+        with locks.hold(str(self.folder), str(target)):
+            if absent and target.exists():
+                return target, self._checked(target, resource)
+            part = target.with_name(f"{target.name}.part")
+            with writing(target.parent):
+                check_space(target.parent, (resource.size or 0) - (part.stat().st_size if part.exists() else 0))
+            for candidate in self._candidates(place, resource, part, cancelled):
+                try:
+                    found = self._checked(candidate, resource)
+                except _Mismatch as error:
+                    mismatch = error
+                    continue
+                with writing(target.parent):
+                    with open(candidate, "ab") as file:
+                        os.fsync(file.fileno())
+                    os.replace(candidate, target)
+                    part.unlink(missing_ok=True)
+                return target, found
+            part.unlink(missing_ok=True)
+            raise mismatch
+
+    def _candidates(self, url: str, resource: Resource, part: Path, cancelled: threading.Event) -> Iterator[Path]:
+        """Files that may be the one wanted, each made only if the one before is not."""
+        if not url.lower().startswith(("http://", "https://")):
+            yield _from_bucket(url, part)
+            return
+        from nock.download.http import Transfer
+
+        limit = 4 * resource.size + (64 << 20) if resource.size and resource.sha256 and not self.trusted else None
+        transfer = Transfer(url, part, pinned=bool(resource.sha256), limit=limit, cancelled=cancelled)
+        transfer.run()
+        if transfer.resumed and not transfer.encoding:
+            yield part
+            part.unlink()
+            transfer.run()
+        if resource.sha256 or not transfer.encoding:
+            yield part
+        if transfer.encoding:
+            # A server may have compressed the file on its way, or may only be saying that a .gz file is gzip.
+            decoded = part.with_suffix(".decoded")
+            try:
+                transfer.decode(decoded)
+                with open(decoded, "rb") as file:
+                    was_labelled = resource.file.endswith((".gz", ".tgz")) and file.read(2) != b"\x1f\x8b"
+                yield part if was_labelled else decoded
+            finally:
+                decoded.unlink(missing_ok=True)
+
+    def _checked(self, path: Path, resource: Resource) -> Resource:
+        found = copy.copy(resource)
+        found.sha256, found.size = file_sha256(path), path.stat().st_size
+        if resource.sha256 not in (None, found.sha256):
+            if found.sha256 not in self.trusted:
+                expected = f"{resource.size} bytes with " if resource.size is not None else ""
+                raise _Mismatch(
+                    f"checksum mismatch. Expected {expected}SHA-256 {resource.sha256}, but got {found.size} bytes with "
+                    f"SHA-256 {found.sha256}. To accept that file, set NOCK_TRUST to its hash or pass --trust."
+                )
+            found.trusted_in_place_of = resource.sha256
+        return found
+
+
+def _fake(path: Path, resource: Resource) -> tuple[Path, Resource]:
+    if not path.exists():
+        raise DownloadError(f"The fake source has no {path}, to stand for {messages.redact(resource.url)}.")
+    found = copy.copy(resource)
+    found.sha256, found.trusted_in_place_of = None, resource.sha256 or "the real file"
+    return path, found
+
+
+def _from_bucket(url: str, part: Path) -> Path:
+    from nock.system.buckets import reaching
+
+    try:
+        with reaching(url, "fetch") as (fs, path):
+            fs.get_file(path, str(part))
+    except StorageError as error:
+        raise DownloadError(str(error)) from None
+    return part

@@ -1,0 +1,136 @@
+"""One URL into one file, with retries that go on from where the last attempt stopped."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import socket
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import requests
+import urllib3
+
+from nock import __version__
+from nock.errors import DownloadError, StorageError
+from nock.system import messages, settings
+from nock.system.folders import check_space, writing
+
+ATTEMPTS = 5  # In a row, without getting further.
+MOST_ATTEMPTS = 200
+BACKOFF_SECONDS = 0.25
+LONGEST_WAIT_SECONDS = 30
+_CHUNK = 1 << 20
+
+
+class _Again(Exception):
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+class Transfer:
+    """`pinned` says that a hash will judge the result. Otherwise a part goes on only if the server vouches."""
+
+    def __init__(self, url: str, part: Path, *, pinned: bool, limit: int | None, cancelled: threading.Event) -> None:
+        self.url, self.part, self.pinned, self.limit, self.cancelled = url, part, pinned, limit, cancelled
+        self.encoding = ""  # The Content-Encoding that the bytes in the part still have.
+        self.resumed = False
+        self._validator: str | None = None
+
+    def run(self) -> None:
+        failures, furthest = 0, self._held()
+        with requests.Session() as session:
+            for attempt in range(1, MOST_ATTEMPTS + 1):
+                try:
+                    return self._attempt(session)
+                except _Again as again:
+                    failures, furthest = (0, self._held()) if self._held() > furthest else (failures + 1, furthest)
+                    if failures >= ATTEMPTS or attempt == MOST_ATTEMPTS:
+                        raise DownloadError(f"{again} (after {attempt} attempts)") from None
+                    time.sleep(min(LONGEST_WAIT_SECONDS, max(again.wait, BACKOFF_SECONDS * 2 ** (failures - 1))))
+
+    def _held(self) -> int:
+        return self.part.stat().st_size if self.part.exists() else 0
+
+    def _attempt(self, session: requests.Session) -> None:
+        held = self._held() if (self.pinned or self._validator) and not self.encoding else 0
+        headers = {"Accept-Encoding": "identity", "User-Agent": f"nock/{__version__}"}
+        if held:
+            headers |= {"Range": f"bytes={held}-"} | ({"If-Range": self._validator} if self._validator else {})
+        try:
+            self._check_cancelled()
+            with session.get(self.url, headers=headers, stream=True, timeout=settings.timeout()) as response:
+                self._receive(response, self._start_of(response, held))
+        except requests.TooManyRedirects:
+            raise DownloadError("it redirects in a loop") from None
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            cause: BaseException = error
+            while inner := cause.__cause__ or cause.__context__:
+                cause = inner
+            lasting = isinstance(error, (ValueError, requests.exceptions.SSLError)) or isinstance(
+                cause, socket.gaierror
+            )
+            told = "timed out" if isinstance(cause, TimeoutError) else f"{type(cause).__name__}: {cause}"
+            raise (DownloadError if lasting else _Again)(messages.redact(told)) from None
+
+    def _start_of(self, response: requests.Response, held: int) -> int:
+        """Where in the file this answer begins."""
+        status, headers = response.status_code, response.headers
+        told = f"HTTP {status} {response.reason}"
+        if status in (408, 425, 429) or status >= 500:
+            after = headers.get("Retry-After", "")
+            raise _Again(told, int(after) if after.isdecimal() else 0)
+        if status == 416 or (status == 206 and not headers.get("Content-Range", "").startswith(f"bytes {held}-")):
+            self.part.unlink(missing_ok=True)
+            raise _Again(f"{told}, with the wrong range")
+        if status not in (200, 206):
+            raise DownloadError(told)
+        tag = headers.get("ETag")
+        self._validator = tag if tag and not tag.startswith("W/") else headers.get("Last-Modified")
+        self.encoding = headers.get("Content-Encoding", "").lower().replace("identity", "")
+        self.resumed = status == 206 and held > 0
+        return held if status == 206 else 0
+
+    def _receive(self, response: requests.Response, done: int) -> None:
+        length = response.headers.get("Content-Length", "")
+        whole = re.search(r"/(\d+)$", response.headers.get("Content-Range", ""))
+        total = int(whole[1]) if whole else done + int(length) if length.isdecimal() else None
+        check_space(self.part.parent, (total or done) - done)
+        bar = messages.bar(self.part.stem, total=total, initial=done, unit="B")
+        with bar, writing(self.part.parent), open(self.part, "ab" if done else "wb") as file:
+            while chunk := response.raw.read1(_CHUNK, decode_content=False):
+                self._check_cancelled()
+                file.write(chunk)
+                done += len(chunk)
+                bar.update(len(chunk))
+                self._check_size(done)
+        if total is not None and done < total:
+            raise _Again(f"the connection closed after {done} of {total} bytes")
+
+    def _check_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise StorageError("The download was cancelled.")
+
+    def _check_size(self, done: int) -> None:
+        if self.limit is not None and done > self.limit:
+            with contextlib.suppress(OSError):
+                self.part.unlink()
+            raise DownloadError(f"it sends more than {self.limit} bytes, far more than the file has")
+
+    def decode(self, target: Path) -> None:
+        """Writes the part without its Content-Encoding."""
+        from nock.download.compression import most_unpacked
+
+        most = most_unpacked(self._held())
+        with writing(target.parent), open(self.part, "rb") as raw, open(target, "wb") as file:
+            body: Any = urllib3.HTTPResponse(raw, {"Content-Encoding": self.encoding}, preload_content=False)
+            try:
+                for chunk in body.stream(_CHUNK, decode_content=True):
+                    file.write(chunk)
+                    if file.tell() > most:
+                        raise DownloadError(f"its Content-Encoding expands past {most} bytes")
+            except urllib3.exceptions.DecodeError:
+                raise DownloadError(f"its content is not the {self.encoding} that it claims to be") from None

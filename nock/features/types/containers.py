@@ -1,0 +1,305 @@
+"""Features made of features: named fields, sequences, and values that may be missing."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from nock import columns
+from nock.columns import Nullable, arrow, tree
+from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.spec import Spec
+from nock.errors import InvalidTypeError, InvalidValueError, NockError, brief, unknown, whole_number
+from nock.features.feature import Feature, FeatureError, is_arrow
+from nock.features.types.tensor import Scalar
+
+
+def as_feature(given: Any) -> Feature:
+    """A feature as it is, a dict as a `FeaturesDict`, and a dtype as a `Scalar`."""
+    if isinstance(given, Feature):
+        return given
+    if isinstance(given, type) and issubclass(given, Feature):
+        raise InvalidTypeError(f"Write {given.__name__}(), not {given.__name__}.")
+    return FeaturesDict(given) if isinstance(given, Mapping) else Scalar(given)
+
+
+class Container(Feature):
+    def _children(self) -> dict[str, Feature]:
+        raise NotImplementedError
+
+    def _replace(self, change: Callable[[str, Feature], Feature]) -> Feature:
+        """The same container around `change(name, child)` of each child."""
+        raise NotImplementedError
+
+    def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+        """A stored column with `change(child, column)` in the place of each child's."""
+        raise NotImplementedError
+
+    @property
+    def _decode_rows(self) -> int:  # type: ignore[override]
+        return min([child._decode_rows for child in self._children().values() if child._decode_rows], default=0)
+
+
+def leaves(feature: Feature, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Feature]]:
+    if isinstance(feature, Container):
+        for name, child in feature._children().items():
+            yield from leaves(child, (*path, name) if name else path)
+    else:
+        yield path, feature
+
+
+def map_stored(feature: Feature, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+    """A stored column with `change(feature, column)` in the place of each leaf's."""
+    if isinstance(feature, Container):
+        return feature._map_stored(stored, lambda child, column: map_stored(child, column, change))
+    return change(feature, stored)
+
+
+class FeaturesDict(Container, Mapping[str, Any]):
+    """Named features. A nested dict is another `FeaturesDict`, and a bare dtype is a `Scalar`."""
+
+    def __init__(self, feature_dict: Mapping[str, Any], *, doc: str | None = None) -> None:
+        if not feature_dict or not all(isinstance(name, str) and name for name in feature_dict):
+            raise InvalidValueError(
+                f"A FeaturesDict needs at least one feature, each with a name: {brief(feature_dict)}."
+            )
+        self._fields, self.doc = {name: as_feature(feature) for name, feature in feature_dict.items()}, doc
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._fields:
+            raise unknown("feature", name, self._fields)
+        return self._fields[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def _children(self) -> dict[str, Feature]:
+        return self._fields
+
+    def _replace(self, change: Callable[[str, Feature], Feature]) -> Feature:
+        return FeaturesDict({name: change(name, child) for name, child in self._fields.items()}, doc=self.doc)
+
+    def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+        return {name: change(child, stored[name]) for name, child in self._fields.items()}
+
+    @property
+    def _spec(self) -> Any:
+        return {name: child._spec for name, child in self._fields.items()}
+
+    def _check_names(self, given: Any) -> None:
+        if not isinstance(given, Mapping):
+            raise FeatureError(f"expected a dict of {list(self._fields)}, not {brief(given)}.")
+        for name in given:
+            if name not in self._fields:
+                raise FeatureError(str(unknown("feature", name, self._fields)))
+        for name in self._fields:
+            if name not in given:
+                raise FeatureError("it is missing from the example.", (name,))
+
+    def encode_example(self, value: Any) -> Any:
+        if type(value) is not dict or value.keys() != self._fields.keys():
+            self._check_names(value)
+        encoded = []
+        try:
+            for name, child in self._fields.items():
+                encoded.append(child.encode_example(value[name]))
+        except NockError as error:
+            raise FeatureError.of(error, name) from None
+        return encoded
+
+    def _filler(self) -> Any:
+        return [child._filler() for child in self._fields.values()]
+
+    def _column(self, encoded: list[Any]) -> Any:
+        fields = enumerate(self._fields.items())
+        return {name: child._column([row[place] for row in encoded]) for place, (name, child) in fields}
+
+    def _encode_column(self, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return super()._encode_column(values)
+        self._check_names(values)
+        stored = {}
+        for name, child in self._fields.items():
+            try:
+                if isinstance(values[name], (str, bytes)) or np.isscalar(values[name]):
+                    raise FeatureError(f"a column needs a value for each row, not {brief(values[name])}.")
+                stored[name] = child._encode_column(values[name])
+            except NockError as error:
+                raise FeatureError.of(error, name) from None
+        lengths = {name: columns.count(column) for name, column in stored.items()}
+        if len(set(lengths.values())) > 1:
+            raise FeatureError(f"the columns differ in length: {lengths}.")
+        return stored
+
+    def _decode(self, stored: Any) -> Any:
+        return {name: child._decode(stored[name]) for name, child in self._fields.items()}
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"feature_dict": self._fields}
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n{name!r}: {child!r},".replace("\n", "\n    ") for name, child in self._fields.items())
+        return f"FeaturesDict({{{lines}\n}})"
+
+
+class Wrapper(Container):
+    """Around one feature, whose members it lends: `Sequence(ClassLabel(...)).names`."""
+
+    feature: Any
+
+    def _children(self) -> dict[str, Feature]:
+        return {"": self.feature}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "feature":
+            raise AttributeError(name)
+        return getattr(self.feature, name)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.feature[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.feature
+
+
+class Sequence(Wrapper):
+    """A list of another feature. A sequence of dicts may be written either way, and is read as a dict of sequences."""
+
+    def __init__(self, feature: Any, length: int | None = None, *, doc: str | None = None) -> None:
+        self.feature, self.doc = as_feature(feature), doc
+        self.length = None if length is None else whole_number("length", length, 1)
+
+    def _replace(self, change: Callable[[str, Feature], Feature]) -> Feature:
+        return Sequence(change("", self.feature), self.length, doc=self.doc)
+
+    def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+        return Ragged._of(change(self.feature, stored.values), stored.offsets)
+
+    @property
+    def _spec(self) -> Any:
+        return tree.map_leaves(lambda spec: spec.batched(self.length), self.feature._spec)
+
+    def encode_example(self, value: Any) -> Any:
+        items = _items(value)
+        if self.length not in (None, len(items)):
+            raise FeatureError(f"the sequence has {len(items)} items, but {self.length} were declared.")
+        if isinstance(items, np.ndarray) and isinstance(self.feature, Scalar) and not self.feature._is_text:
+            return self.feature._encode_column(items)
+        return [self.feature.encode_example(item) for item in items]
+
+    def _filler(self) -> Any:
+        return [self.feature._filler()] * (self.length or 0)
+
+    def _column(self, encoded: list[Any]) -> Any:
+        offsets = offsets_of([len(row) for row in encoded])
+        if encoded and all(isinstance(row, np.ndarray) for row in encoded):
+            return Ragged._of(np.concatenate(encoded), offsets)
+        return Ragged._of(self.feature._column(list(itertools.chain.from_iterable(encoded))), offsets)
+
+    def _encode_column(self, values: Any) -> Any:
+        if is_arrow(values) and not values.null_count and self.length is None and "list<" in str(values.type):
+            lists = values.combine_chunks() if hasattr(values, "chunks") else values
+            try:
+                lengths = arrow.from_array(lists.value_lengths())
+                return Ragged._of(self.feature._encode_column(lists.flatten()), offsets_of(lengths))
+            except NockError:
+                pass  # Row by row, the error names its row.
+        return super()._encode_column(_items(values) if isinstance(values, Mapping) else values)
+
+    def _decode(self, stored: Any) -> Any:
+        def rows(leaf: Any) -> Any:
+            dense = self.length is not None and isinstance(leaf, np.ndarray)
+            return leaf.reshape(-1, self.length, *leaf.shape[1:]) if dense else Ragged._of(leaf, stored.offsets)
+
+        return tree.map_leaves(rows, self.feature._decode(stored.values))
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"feature": self.feature, "length": self.length}
+
+    def __repr__(self) -> str:
+        return f"Sequence({self.feature!r}{'' if self.length is None else f', length={self.length}'})"
+
+
+def _items(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        fields = {name: _items(field) for name, field in value.items()}
+        if len({len(field) for field in fields.values()}) > 1:
+            raise FeatureError(
+                f"its fields differ in length: { {name: len(field) for name, field in fields.items()} }."
+            )
+        return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+    if isinstance(value, (str, bytes)) or not hasattr(value, "__iter__") or getattr(value, "ndim", 1) == 0:
+        raise FeatureError(f"expected a list, not {brief(value)}.")
+    return value if isinstance(value, (list, np.ndarray)) else list(value)
+
+
+class Optional(Wrapper):
+    """A feature whose value may be None. It batches as an object array, with None in the gaps."""
+
+    def __init__(self, feature: Any, *, doc: str | None = None) -> None:
+        self.feature, self.doc = as_feature(feature.feature if isinstance(feature, Optional) else feature), doc
+
+    def _replace(self, change: Callable[[str, Feature], Feature]) -> Feature:
+        return Optional(change("", self.feature), doc=self.doc)
+
+    def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+        gaps = Nullable.of(stored)
+        return Nullable(change(self.feature, gaps.values), gaps.valid)
+
+    @property
+    def _spec(self) -> Any:
+        return tree.map_leaves(lambda spec: Spec(spec.shape, spec.dtype, True), self.feature._spec)
+
+    def encode_example(self, value: Any) -> Any:
+        return None if value is None else self.feature.encode_example(value)
+
+    def _filler(self) -> Any:
+        return None
+
+    def _column(self, encoded: list[Any]) -> Any:
+        filler = self.feature._filler()
+        values = self.feature._column([filler if value is None else value for value in encoded])
+        return Nullable(values, np.array([value is not None for value in encoded], bool))
+
+    def _encode_column(self, values: Any) -> Any:
+        if not is_arrow(values):
+            return super()._encode_column(values)
+        values = values.combine_chunks() if hasattr(values, "chunks") else values
+        valid = arrow.from_array(values.is_valid())[:]
+        try:
+            present = self.feature._encode_column(values.drop_null())
+        except FeatureError as error:
+            raise FeatureError.of(
+                error, row=None if error.row is None else int(np.flatnonzero(valid)[error.row])
+            ) from None
+        if not valid.all():
+            both = columns.concatenate([self.feature._column([self.feature._filler()]), present])
+            present = columns.take(both, valid.cumsum() * valid)
+        return Nullable(present, valid)
+
+    def _decode(self, stored: Any) -> Any:
+        gaps = Nullable.of(stored)
+        valid = gaps.valid[:]
+        present = self.feature._decode(gaps.values if valid.all() else columns.take(gaps.values, np.flatnonzero(valid)))
+
+        def spread(leaf: Any) -> np.ndarray:
+            out = np.full(len(valid), None, object)
+            out[valid] = columns.objects(columns.freeze(leaf), len(leaf))
+            return out
+
+        return tree.map_leaves(spread, present)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"feature": self.feature}
+
+    def __repr__(self) -> str:
+        return f"Optional({self.feature!r})"

@@ -1,0 +1,96 @@
+"""Images: small ones as pixels, and photographs as the files they came in."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nock.columns import Blobs
+from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.spec import Spec
+from nock.errors import InvalidValueError, UnsupportedError
+from nock.features.casting import cast
+from nock.features.feature import Feature, FeatureError, as_dtype, as_shape, check_shape, dtype_name
+from nock.features.media import file_bytes
+
+MAX_RAW_PIXELS = 96 * 96  # Part of the stored format: a fixed size up to this is kept as pixels.
+
+
+class Image(Feature):
+    """Height x width x channels, written as an array, a path, an open file, bytes or a Pillow image.
+
+    A file is decoded to the declared channels. TFDS's `encoding_format` is accepted and has no effect.
+    """
+
+    def __init__(
+        self,
+        *,
+        shape: Any = None,
+        dtype: Any = None,
+        encoding_format: str | None = None,
+        use_colormap: bool = False,
+        doc: str | None = None,
+    ) -> None:
+        self._shape: tuple[Any, ...] = as_shape((None, None, 3) if shape is None else shape)
+        self._dtype, self.doc = as_dtype(np.uint8 if dtype is None else dtype), doc
+        if len(self._shape) != 3 or self._shape[2] not in (1, 2, 3, 4):
+            raise InvalidValueError(
+                f"An image's shape is (height, width, channels), with 1 to 4 channels, not {shape}."
+            )
+        if self._dtype not in (np.uint8, np.uint16):
+            raise UnsupportedError(f"An Image holds uint8 or uint16, not {dtype_name(self._dtype)}. Use a Tensor.")
+        self._is_raw = None not in self._shape and math.prod(size or 0 for size in self._shape[:2]) <= MAX_RAW_PIXELS
+        self._decode_rows = 0 if self._is_raw else 8
+
+    @property
+    def _spec(self) -> Any:
+        return Spec(self._shape, self._dtype)
+
+    def encode_example(self, value: Any) -> Any:
+        found = file_bytes(value)
+        if found is None and not hasattr(value, "getexif"):
+            pixels = cast(value, self._dtype)
+            pixels = pixels[:, :, None] if pixels.ndim == 2 and self._shape[2] == 1 else pixels
+            check_shape(pixels.shape, self._shape)
+            return pixels if self._is_raw else _pictures().encode(pixels)
+        data, name = found or (_pictures().from_pillow(value), "the image")
+        try:
+            # Decoded now, so that a bad file fails here and not in the middle of training.
+            any_size = self._shape[:2] == (None, None)
+            pixels = _pictures().decode(data, self._shape[2], self._dtype, (1, 1) if any_size else None)
+            check_shape(pixels.shape, self._shape)
+        except FeatureError as error:
+            raise FeatureError(f"cannot use {name} as an image: {error.problem.rstrip('.')}.") from None
+        return pixels if self._is_raw else data
+
+    def _filler(self) -> Any:
+        return np.zeros(self._shape, self._dtype) if self._is_raw else b""
+
+    def _column(self, encoded: list[Any]) -> Any:
+        return np.array(encoded, self._dtype).reshape(-1, *self._shape) if self._is_raw else Blobs.join(encoded)
+
+    def _encode_column(self, values: Any) -> Any:
+        if self._is_raw and isinstance(values, np.ndarray) and values.shape[1:] == self._shape:
+            return cast(values, self._dtype)
+        return super()._encode_column(values)
+
+    def _decode(self, stored: Any) -> Any:
+        if self._is_raw:
+            return stored
+        images = [_pictures().decode(data, self._shape[2], self._dtype) for data in stored.views()]
+        if None not in self._shape:
+            return np.array(images, self._dtype).reshape(-1, *self._shape)
+        values = np.concatenate([np.empty(0, self._dtype), *[image.reshape(-1) for image in images]])
+        shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
+        return Ragged._of(values, offsets_of([image.size for image in images]), shapes)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"shape": self._shape, "dtype": dtype_name(self._dtype)}
+
+
+def _pictures() -> Any:
+    from nock.features import pictures
+
+    return pictures

@@ -1,0 +1,134 @@
+"""Arrays of numbers, booleans, times, text or bytes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nock import columns
+from nock.columns import Bits, Blobs, Strings
+from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.spec import Spec
+from nock.errors import NockError, brief
+from nock.features.casting import cast
+from nock.features.feature import (
+    Feature,
+    FeatureError,
+    as_dtype,
+    as_shape,
+    check_shape,
+    dtype_name,
+    from_arrow,
+    is_arrow,
+)
+
+
+class Tensor(Feature):
+    """An array of one `dtype`. None in `shape` is an axis whose size varies.
+
+    TFDS's `encoding` is accepted and has no effect: arrays are stored as they are read.
+    """
+
+    def __init__(self, *, shape: Any, dtype: Any, encoding: Any = None, doc: str | None = None) -> None:
+        self._shape, self._dtype, self.doc = as_shape(shape), as_dtype(dtype), doc
+        self._is_text = self._dtype in (str, bytes)
+        # Rows are flat beside their shapes where one offset for each cannot describe them.
+        self._is_flat = None in self._shape[1:] or (self._is_text and bool(self._shape))
+        plain = not self._shape and not self._is_text and self._dtype.kind in "iu"
+        self._integers = range(np.iinfo(self._dtype).min, np.iinfo(self._dtype).max + 1) if plain else range(0)
+
+    @property
+    def _spec(self) -> Any:
+        return Spec(self._shape, self._dtype)
+
+    def encode_example(self, value: Any) -> Any:
+        if type(value) is int and value in self._integers:
+            return value
+        if isinstance(value, (list, tuple)) and not value and self._shape[:1] == (None,):
+            return self._filler()
+        if self._is_text and not self._shape:
+            return self._blob(value)
+        array = np.array(value, object) if self._is_text else cast(value, self._dtype)
+        check_shape(array.shape, self._shape)
+        return columns.objects(map(self._blob, array.flat), array.size).reshape(array.shape) if self._is_text else array
+
+    def _blob(self, value: Any) -> bytes:
+        from nock.encoders.encoder import as_utf8
+
+        if self._dtype is str or isinstance(value, str):
+            return as_utf8(value)
+        if not isinstance(value, (bytes, bytearray, memoryview)):
+            raise FeatureError(f"expected bytes, not {brief(value)}.")
+        return bytes(value)
+
+    def _filler(self) -> Any:
+        shape = [size or 0 for size in self._shape]
+        if self._is_text:
+            return np.full(shape, b"", object) if shape else b""
+        return np.zeros(shape, self._dtype)
+
+    def _column(self, encoded: list[Any]) -> Any:
+        blobs = Strings if self._dtype is str else Blobs
+        if self._is_flat:
+            flat = np.concatenate([self._filler().reshape(-1)[:0], *[row.reshape(-1) for row in encoded]])
+            rows = Ragged._of(
+                blobs.join(flat.tolist()) if self._is_text else flat, offsets_of([row.size for row in encoded])
+            )
+            return {
+                "values": rows,
+                "shape": np.array([row.shape for row in encoded], np.int64).reshape(-1, len(self._shape)),
+            }
+        if self._is_text:
+            return blobs.join(encoded)
+        if None in self._shape:
+            return Ragged._of(np.concatenate([self._filler(), *encoded]), offsets_of([len(row) for row in encoded]))
+        return np.array(encoded, self._dtype).reshape(len(encoded), *self._shape)
+
+    def _encode_column(self, values: Any) -> Any:
+        column = from_arrow(values) if is_arrow(values) else values
+        if type(column) is (Strings if self._dtype is str else Blobs) and self._is_text and not self._shape:
+            return column
+        if self._is_text or self._is_flat or type(self).encode_example is not Tensor.encode_example:
+            return super()._encode_column(values)
+        try:
+            if isinstance(column, (np.ndarray, Bits)) and None not in self._shape:
+                check_shape(column.shape[1:], self._shape)
+                return cast(column[:], self._dtype)
+            if type(column) is Ragged and isinstance(column.values, np.ndarray) and None in self._shape:
+                check_shape((0, *column.values.shape[1:]), self._shape)
+                if column.shapes is None:
+                    return Ragged._of(cast(column.values, self._dtype), column.offsets.copy())
+        except NockError:
+            pass  # Row by row, the error names its row.
+        return super()._encode_column(values)
+
+    def _decode(self, stored: Any) -> Any:
+        if not self._is_flat:
+            return stored.decode() if self._is_text else stored[:] if isinstance(stored, Bits) else _unpacked(stored)
+        rows = stored["values"]
+        values = rows.values.decode() if self._is_text else rows.values[:]
+        if None in self._shape[1:]:
+            return Ragged(values, rows.offsets, stored["shape"])
+        inner: Any = self._shape[1:]
+        if self._shape[0] is None:
+            return Ragged._of(values.reshape(-1, *inner), rows.offsets // math.prod(inner))
+        return values.reshape(len(rows), *self._shape)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"shape": self._shape, "dtype": dtype_name(self._dtype)}
+
+
+def _unpacked(stored: Any) -> Any:
+    return Ragged._of(stored.values[:], stored.offsets) if isinstance(stored, Ragged) else stored
+
+
+class Scalar(Tensor):
+    """A single value."""
+
+    def __init__(self, dtype: Any, *, doc: str | None = None) -> None:
+        super().__init__(shape=(), dtype=dtype, doc=doc)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"dtype": dtype_name(self._dtype)}

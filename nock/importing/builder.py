@@ -1,0 +1,171 @@
+"""The builder behind `nock.load(path)`."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
+from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, brief
+from nock.features import serial
+from nock.features.types.containers import as_feature
+from nock.store.info import DatasetInfo
+from nock.system import messages, settings
+
+if TYPE_CHECKING:
+    from nock.download.manager import DownloadManager
+
+FORMATS = ("arrow", "csv", "json", "jsonl", "npy", "npz", "parquet", "text", "tsv")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    label: str | None = None
+    features: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    column_names: Sequence[str] | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    quoting: bool | None = None
+    encoding: str = "utf-8-sig"
+    format: str | None = None
+    skip_unreadable: bool = False
+
+
+class Guessed(Exception):
+    """What was inferred from the start of the data does not hold for all of it."""
+
+
+class Files(GeneratorBasedBuilder, register=False):
+    """Each set of paths and options is a config of its own. `info.metadata["import"]` says what was found."""
+
+    VERSION = "1.0.0"
+    name = "your files"
+
+    def __init__(
+        self,
+        source: Any = None,
+        *,
+        data_files: Any = None,
+        data_dir: Any = None,
+        max_examples: int | None = None,
+        **options: Any,
+    ) -> None:
+        if data_files is not None and source in FORMATS:
+            source, options = None, {"format": source, **options}
+        paths = _paths(source, data_files)
+        chosen = _checked(Options(**{name: value for name, value in options.items() if value is not None}))
+        self._inputs = [path for listed in paths.values() for path in listed]
+        stem = os.path.basename(messages.redact(self._inputs[0]).partition("?")[0].rstrip("/")).split(".")[0]
+        self.name = f"local_{re.sub('[^a-z0-9]+', '_', stem.lower())[:40].strip('_') or 'files'}"
+        # Only what differs from the defaults counts, so a later option leaves stored imports where they are.
+        given = {name: value for name, value in vars(chosen).items() if value != getattr(Options(), name)}
+        described = json.dumps([list(paths.items()), serial.to_json(given, vocabularies=True)])
+        super().__init__(
+            data_dir=data_dir,
+            config=BuilderConfig(hashlib.sha256(described.encode()).hexdigest()[:12]),
+            max_examples=max_examples,
+        )
+        self._import: dict[str, Any] = {"paths": paths, "options": chosen, "plan": None}
+        absent = [
+            path
+            for path in self._inputs
+            if not settings.is_url(path) and not os.path.exists(path) and not _matches(path)
+        ]
+        if absent and not self.is_prepared():
+            raise MissingFileError(f"No file or folder matches {absent[0]}.")
+
+    def _is_published(self) -> bool:
+        return False
+
+    def _plan(self, *, thorough: bool) -> Any:
+        from nock.importing.finding import plan
+
+        return plan(self, self._import["paths"], self._import["options"], thorough)
+
+    def _info(self) -> DatasetInfo:
+        return (self._import["plan"] or self._plan(thorough=True)).info(self)  # type: ignore[no-any-return]
+
+    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+        return self._import["plan"].parts()
+
+    def _build(self, build: Any) -> Any:
+        """Types are first guessed from the start of each file. Only if the rest differs is everything read twice."""
+        try:
+            self._import["plan"] = plan = self._plan(thorough=False)
+            while True:
+                try:
+                    stored = build()
+                    break
+                except Guessed:
+                    plan.survey()
+        finally:
+            self._import["plan"] = None
+        messages.say(plan.summary(self.info))
+        return stored
+
+
+def _matches(pattern: str) -> bool:
+    import glob
+
+    return next(glob.iglob(pattern, recursive=True), None) is not None
+
+
+def _paths(source: Any, data_files: Any) -> dict[str | None, list[str]]:
+    """Absolute paths by split. Under None, the splits are still to be found."""
+    base = os.fspath(source) if data_files is not None and isinstance(source, (str, os.PathLike)) else ""
+    given = source if data_files is None else data_files
+    paths: dict[str | None, list[str]] = {}
+    for split, listed in given.items() if isinstance(given, Mapping) else [(None, given)]:
+        listed = [listed] if isinstance(listed, (str, os.PathLike)) else listed
+        if (
+            not isinstance(listed, (list, tuple))
+            or not listed
+            or not all(isinstance(path, (str, os.PathLike)) and path for path in listed)
+        ):
+            raise InvalidTypeError(f"Expected a dataset's name, or one or more paths, not {brief(listed)}.")
+        paths[split] = [_absolute(os.fspath(path).removeprefix("file://"), base) for path in listed]
+    if not paths:
+        raise InvalidValueError("data_files names no files.")
+    return paths
+
+
+def _absolute(path: str, base: str) -> str:
+    if settings.is_url(path) or settings.is_url(base):
+        return path if settings.is_url(path) else f"{base.rstrip('/')}/{path}"
+    return os.path.abspath(os.path.join(base if os.path.isdir(base) else "", os.path.expanduser(path)))
+
+
+def _checked(options: Options) -> Options:
+    import codecs
+
+    try:
+        encoding = codecs.lookup(options.encoding).name
+    except LookupError:
+        raise InvalidValueError(
+            f"Unknown encoding {options.encoding!r}. Common ones are cp1252, latin-1 and utf-16."
+        ) from None
+    delimiter = "\t" if options.delimiter in ("\\t", "tab") else options.delimiter
+    if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '\r\n"'):
+        raise InvalidValueError(f"A delimiter is one ASCII character, not {delimiter!r}.")
+    if options.decimal not in (None, ".", ","):
+        raise InvalidValueError(f"decimal is '.' or ',', not {options.decimal!r}.")
+    for name in ("header", "quoting"):  # In pandas, 0 means that there is a header, and that fields may be quoted.
+        if not isinstance(value := getattr(options, name), bool | None):
+            raise InvalidTypeError(f"{name} is True or False, not {brief(value)}.")
+    if options.format not in (None, *FORMATS):
+        raise InvalidValueError(f"format is one of {', '.join(FORMATS)}, not {options.format!r}.")
+    if isinstance(options.column_names, str) or not isinstance(options.features, Mapping):
+        raise InvalidTypeError("column_names is a list of names, and features a dict from names to features.")
+    return dataclasses.replace(
+        options,
+        features={name: as_feature(feature) for name, feature in options.features.items()},
+        column_names=options.column_names and list(options.column_names),
+        delimiter=delimiter,
+        encoding="utf-8-sig" if encoding == "utf-8" else encoding,
+    )

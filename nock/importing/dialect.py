@@ -1,0 +1,211 @@
+"""How a delimited file was saved: its separator, quoting, decimal mark and header, as its first rows show them."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from nock.errors import InvalidValueError, brief
+from nock.importing.builder import Options
+from nock.importing.entries import Entry
+from nock.importing.report import Report
+
+SAMPLE_CHARACTERS = 1 << 18
+SAMPLE_ROWS = 1000
+MOST_COLUMNS = 50_000
+_is_number = re.compile(r" *[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)? *").fullmatch
+_may_be_grouped = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}").fullmatch
+_is_total = re.compile(r"(?i)\s*(grand )?(totals?|sum):?\s*").fullmatch
+Rows = list[tuple[int, list[str]]]  # Each with the number of the line that it ends on.
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quoting: bool
+    names: list[str]
+    unnamed: frozenset[str]
+    skip_lines: int
+    decimal_mark: str | None  # None if nothing shows whether 1,234 is above a thousand.
+    spaced: bool  # A space follows each separator.
+
+
+def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dialect:
+    with entry.text(options.encoding) as file:
+        sample = file.read(SAMPLE_CHARACTERS).removeprefix("\ufeff")
+        sample += file.readline(SAMPLE_CHARACTERS * 64) + file.readline(SAMPLE_CHARACTERS * 64)
+        cut = bool(file.read(1))
+    if sample[:200].count("\0") > len(sample[:200]) // 3:
+        raise entry.undecodable(options.encoding, "it has NUL characters")
+    declared = re.match(r'"?sep=(.)"?(?:\r\n?|\n)', sample)
+    default = "\t" if entry.format == "tsv" else ","
+    choices = (
+        [options.delimiter or declared[1]]
+        if declared
+        else [options.delimiter]
+        if options.delimiter
+        else dict.fromkeys([default, *"\t;|,"])
+    )
+    parsed = {each: _rows(sample, each, quoting, cut)[bool(declared) :] for each in choices}
+    delimiter = max(parsed, key=lambda each: _regularity(parsed[each]))
+    rows = parsed[delimiter]
+    if not any(any(row) for _, row in rows):
+        raise InvalidValueError(f"{entry} is empty.")
+    start = _header_row(rows)
+    if titles := [cell for _, row in rows[:start] for cell in row if cell.strip()]:
+        report.notes[f"title {entry}"] = f"{entry.name}: left out what stands above the table, {brief(titles[0])}."
+    (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if len(row) == len(rows[start][1])]
+    has_header = _has_header(entry, first, body, options)
+    cells = [cell.strip() for row in body for cell in row]
+    comma = any(re.fullmatch(r"-?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}|\d+([.\s]\d{3})+),\d+)", cell) for cell in cells)
+    point = any(re.fullmatch(r"-?(\d+\.(\d{1,2}|\d{4,})|(0|\d+(,\d{3})+)\.\d+)", cell) for cell in cells)
+    given = [name.strip() for name in options.column_names or (first if has_header else [""] * len(first))]
+    names = [name or f"column_{place}" for place, name in enumerate(given, 1)]
+    if len(names) > MOST_COLUMNS:
+        raise InvalidValueError(f"{entry} has {len(names):,} columns, past the limit of {MOST_COLUMNS:,}.")
+    if len(names) != len(first):
+        raise InvalidValueError(
+            f"{entry} has {len(first)} columns, separated by {delimiter!r}, and column_names has {len(names)}."
+        )
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        raise InvalidValueError(
+            f"{entry} has two columns called {name!r}. Rename one, or give column_names with header=True."
+        )
+    unnamed = frozenset(name for name, own in zip(names, given, strict=True) if not own)
+    spaced = (
+        len(first) > 1
+        and all(cell.startswith(" ") for row in (first, *body) for cell in row[1:] if cell)
+        and any(first[1:])
+    )
+    skip = line if has_header else rows[start - 1][0] if start else int(bool(declared))
+    mark = options.decimal or ("." if point else "," if comma else "." if delimiter == "," else None)
+    if not mark and (doubtful := next(filter(_may_be_grouped, cells), None)):
+        report.notes[f"mark {entry}"] = (
+            f"{entry.name}: nothing shows whether {doubtful} is above a thousand. A point is read as a decimal point, "
+            "and a column with commas as text. To settle it, pass decimal=',' or decimal='.'."
+        )
+    if (
+        body
+        and not cut
+        and len(rows) < SAMPLE_ROWS
+        and _is_total(body[-1][0])
+        and not any(_is_total(row[0]) for row in body[:-1])
+    ):
+        report.notes[f"total {entry}"] = (
+            f"{entry.name}: its last row, {body[-1][0]!r}, may be a sum, and is kept as an example."
+        )
+    return Dialect(delimiter, quoting, names, unnamed, skip, mark, spaced)
+
+
+def reader(lines: Iterable[str], delimiter: str, quoting: bool, *, strict: bool = False) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+    return csv.reader(
+        lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE, strict=strict
+    )
+
+
+def _rows(sample: str, delimiter: str, quoting: bool, cut: bool) -> Rows:
+    lines = reader(io.StringIO(sample.replace("\0", " "), newline=""), delimiter, quoting)
+    rows = [(lines.line_num, row) for row in itertools.islice(lines, SAMPLE_ROWS)]
+    return rows[:-1] if cut and len(rows) > 1 else rows
+
+
+def _width(rows: Rows) -> int:
+    """The commonest number of fields, and the larger if two are as common."""
+    widths = Counter(len(row) for _, row in rows if row)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _regularity(rows: Rows) -> float:
+    """The share of rows that are as wide as the header. A separator that leaves the header whole scores 0."""
+    if not any(any(row) for _, row in rows):
+        return 0
+    start = _header_row(rows)
+    widths = [len(row) for _, row in rows[start:] if row]
+    return (widths[0] > 1) * widths.count(widths[0]) / (len(widths) + start / 100)
+
+
+def _header_row(rows: Rows) -> int:
+    """A title has one cell, is a `#` comment, or has gaps and stands above an empty row or a fuller header."""
+    width = _width(rows)
+    filled = [place for place, (_, row) in enumerate(rows) if any(cell.strip() for cell in row)] or [0]
+    for place, following in itertools.zip_longest(filled[:20], filled[1:21]):
+        row = rows[place][1]
+        cells = [cell.strip() for cell in row if cell.strip()]
+        alone = len(cells) == 1 and width > 1 and row[0].strip() != ""
+        apart = (
+            following is not None
+            and following > place + 1
+            and len(cells) < width
+            and not all(row[1:width]) | (len(row) >= width)
+        )
+        grouping = (
+            len(cells) < width
+            and following is not None
+            and _names_numbers([row for _, row in rows[following:] if any(row)])
+        )
+        if following is not None and (alone or apart or grouping or (row[0].startswith("#") and len(row) != width)):
+            continue
+        # What follows a title must look like a header, or the title was the header.
+        named = len(cells) > 1 and len(set(cells)) == len(cells) and not any(map(_is_number, cells))
+        regular = all(len(later) in (0, len(row)) for _, later in rows[place:]) or len(row) == width > 2
+        return place if named and regular else filled[0]
+    return filled[0]
+
+
+def _names_numbers(rows: list[list[str]]) -> bool:
+    """Whether the first row is all distinct words, some of them above columns of numbers."""
+    if len(rows) < 3 or not all(rows[0]) or len(set(rows[0])) < len(rows[0]) or any(map(_is_number, rows[0])):
+        return False
+    return sum(all(map(_is_number, column)) for column in zip(*rows[1:], strict=False)) > 1
+
+
+def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: Options) -> bool:
+    if options.header is not None:
+        return options.header
+    numeric = [
+        place
+        for place, column in enumerate(zip(*body, strict=True))
+        if any(column) and all(_is_number(cell) for cell in column if cell)
+    ]
+    words = [first[place] for place in numeric if first[place].strip() and not _is_number(first[place])]
+    if options.column_names:
+        if [cell.strip().casefold() for cell in first] == [name.casefold() for name in options.column_names]:
+            return True
+        if words:
+            raise InvalidValueError(
+                f"{entry} seems to have a header, {brief(first)}. Pass header=True to replace it, or header=False."
+            )
+        return False
+    numbers = [cell.strip() for cell in first if _is_number(cell)]
+    # Years, and the 0, 1, 2 that pandas writes, are names.
+    counted = (
+        len(numbers) > 1
+        and all(map(str.isdecimal, numbers))
+        and (int(numbers[0]) == 0 or 1800 < int(numbers[0]) < 2200)
+    )
+    counted = counted and all(
+        0 < int(b) - int(a) <= (10 if int(numbers[0]) else 1) for a, b in itertools.pairwise(numbers)
+    )
+    among_numbers = not counted and any(_is_number(first[place]) for place in (numeric if body else range(len(first))))
+    if not words and (among_numbers or _recurs(first, body)):
+        raise InvalidValueError(
+            f"{entry} seems to have no header: its first row is {brief(first)}. "
+            "Name its columns with column_names, or pass header=True if these are the names."
+        )
+    return True
+
+
+def _recurs(first: list[str], body: list[list[str]]) -> bool:
+    """Whether a cell of the first row is a common value of its column, as a class is and a name is not."""
+    columns = zip(*(row for row in body if row != first), strict=True)
+    return any(
+        cell.strip() and not _is_number(cell) and column.count(cell) >= max(2, len(column) / 50)
+        for cell, column in zip(first, columns, strict=False)
+    )

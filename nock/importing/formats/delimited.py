@@ -1,0 +1,174 @@
+"""CSV, TSV and plain text."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from nock import kernel
+from nock.columns import arrow
+from nock.errors import InvalidValueError, brief
+from nock.importing import cells, chunks, dialect
+from nock.importing.builder import Guessed
+from nock.importing.chunks import BadQuoting, Span
+from nock.importing.reader import Reader
+from nock.importing.report import Report
+from nock.pipeline import workers
+from nock.pipeline.node import Pass
+
+
+class Lines(Reader):
+    def spans(self) -> Sequence[Span]:
+        return chunks.spans(self.entry, self.options.encoding)
+
+    def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+        """An empty line is an example, unless only empty lines follow it."""
+        empty, is_last = 0, span is None or span[1] == self.entry.size
+        for chunk in chunks.raw_chunks(self.entry, self.options.encoding, span):
+            found = chunk.splitlines()
+            kept = len(chunk.rstrip(b"\r\n").splitlines()) if is_last and not found[-1] else len(found)
+            found, empty = ([b""] * empty + found[:kept], len(found) - kept) if kept else ([], empty + len(found))
+            try:
+                lines = pa.array(found, pa.large_binary()).cast(cells.TEXT)
+            except pa.ArrowInvalid:
+                raise self.entry.undecodable(self.options.encoding, "it has other bytes") from None
+            if chunk[:200].count(0) > len(chunk[:200]) // 3:
+                raise self.entry.undecodable(self.options.encoding, "it has NUL characters")
+            yield pa.table([lines], self.options.column_names or ["text"])
+
+    def place(self, row: int) -> str:
+        return f"line {row + 1}"
+
+
+class Delimited(Reader):
+    def start(self, report: Report) -> None:
+        self.dialect = dialect.sniff(self.entry, self.options, report, self.options.quoting is not False)
+        if self.dialect.decimal_mark == ",":
+            report.notes[f"comma {self.entry}"] = f"{self.entry.name}: numbers are read with a decimal comma."
+
+    def _chunks(self, span: Span) -> Iterator[bytes]:
+        skip = 0 if span and span[0] else self.dialect.skip_lines
+        try:
+            for chunk in chunks.raw_chunks(self.entry, self.options.encoding, span, self._quoted_by):
+                start = 0
+                while skip and start < len(chunk):
+                    start, skip = re.compile(rb"[^\r\n]*(\r\n?|\n)?").match(chunk, start).end(), skip - 1  # type: ignore[union-attr]
+                yield chunk[start:]
+        except BadQuoting:
+            raise self._bad_quoting() from None
+
+    @property
+    def _quoted_by(self) -> str | None:
+        return self.dialect.delimiter if self.dialect.quoting else None
+
+    def _bad_quoting(self) -> Exception:
+        """Many tab-separated files quote nothing, so there a quote that makes no sense is only a character."""
+        return (
+            Guessed()
+            if self.dialect.delimiter == "\t" and self.options.quoting is None
+            else self._fault("its quotes do not pair up")
+        )
+
+    def reconsider(self, report: Report) -> None:
+        self.dialect = dialect.sniff(self.entry, self.options, report, False)
+        report.notes[f"quotes {self.entry}"] = (
+            f"{self.entry.name}: its quotes do not enclose fields, so they are kept as text."
+        )
+
+    def spans(self) -> Sequence[Span]:
+        try:
+            return chunks.spans(self.entry, self.options.encoding, self._quoted_by)
+        except BadQuoting:
+            raise self._bad_quoting() from None
+
+    def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+        run = Pass({})
+        try:
+            types = {field.name.casefold(): field.type for field in known}
+            yield from workers.in_order(
+                functools.partial(self._parse, types, only), self._chunks(span), run, self, min(4, kernel.cores())
+            )
+        finally:
+            run.close()
+
+    def _parse(self, types: dict[str, pa.DataType], only: str | None, chunk: bytes) -> pa.Table:
+        form, names = self.dialect, self.dialect.names
+        try:
+            table = pyarrow.csv.read_csv(
+                # It is one block that ends where a record does, so the reader need not search it for quoted line ends.
+                pa.py_buffer(chunk if chunk.endswith(b"\n") else chunk + b"\n"),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 2, column_names=names),
+                pyarrow.csv.ParseOptions(
+                    delimiter=form.delimiter,
+                    quote_char=form.quoting and '"',
+                    invalid_row_handler=_skip_blank,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, cells.TEXT)),
+            )
+        except pa.ArrowInvalid as error:
+            raise self._fault(error) from None
+        held = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+        blank = np.full(len(table), len(names) > 1)
+        for column in held:
+            blank &= arrow.from_array(pc.binary_length(column)) == 0
+            if not blank.any():
+                break
+        else:
+            held = [column.filter(arrow.to_array(~blank)) for column in held]
+        wanted = [place for place, name in enumerate(names) if only is None or name.casefold() == only.casefold()] or [
+            0
+        ]
+        typed = {
+            names[place]: self._typed(names[place], held[place], types, place > 0 and form.spaced) for place in wanted
+        }
+        return pa.table(
+            {name: column for name, column in typed.items() if name not in form.unnamed or column.type != pa.null()}
+        )
+
+    def _typed(self, name: str, column: pa.Array, types: dict[str, pa.DataType], spaced: bool) -> pa.Array:
+        column = pc.ascii_ltrim(column, " ") if spaced else column
+        if self.declared(name) is None:
+            return cells.infer(column, types.get(name.casefold(), pa.null()), self.dialect.decimal_mark == ",")
+        return self._as_declared(name, column, self.dialect.decimal_mark)
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row with its first line, by the slow and strict reader that knows where it is."""
+        with self.entry.text(self.options.encoding) as file:
+            rows, line = dialect.reader(file, self.dialect.delimiter, self.dialect.quoting, strict=True), 0
+            try:
+                for row in rows:
+                    if line >= self.dialect.skip_lines and (
+                        any(map(str.strip, row)) or len(row) == len(self.dialect.names) == 1
+                    ):
+                        yield line + 1, row
+                    line = rows.line_num
+            except csv.Error as error:
+                raise InvalidValueError(
+                    f"{self.entry}, line {line + 1}: a quote is not closed, or text follows it ({error}). "
+                    "Within quotes, write a quote twice. If this file's quotes are only text, pass quoting=False."
+                ) from None
+
+    def _fault(self, cause: object) -> InvalidValueError:
+        for line, row in self._records():
+            if len(row) != len(self.dialect.names):
+                return InvalidValueError(
+                    f"{self.entry}, line {line}: there are {len(row)} fields, and {len(self.dialect.names)} columns "
+                    "separated by "
+                    f"{self.dialect.delimiter!r}: {brief(row)}. Mend the line, or give the right delimiter."
+                )
+        return InvalidValueError(f"Cannot read {self.entry}: {cause}.")
+
+    def place(self, row: int) -> str:
+        return next((f"line {line}" for number, (line, _) in enumerate(self._records()) if number == row), "its end")
+
+
+def _skip_blank(row: Any) -> str:
+    return "error" if row.text.strip(" \t,;|\x1a") else "skip"

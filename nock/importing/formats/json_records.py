@@ -1,0 +1,320 @@
+"""JSON and JSON Lines.
+
+Python parses them, since pyarrow's reader turns large integers into floats and text into times, and cannot widen a
+number to text.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import pyarrow as pa
+
+from nock.errors import InvalidValueError, brief
+from nock.importing import chunks
+from nock.importing.cells import TEXT
+from nock.importing.chunks import Span
+from nock.importing.reader import Reader
+from nock.importing.schemas import MOST_DEPTH, MOST_FIELDS
+
+MOST_VALUE_CHARACTERS = 1 << 29
+_SHAPES: dict[Any, str] = {dict: "an object", list: "a list"}
+
+
+class _Float(float):
+    """Keeps its spelling, in case its column turns out to be text."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+class _Misfit(Exception):
+    """Arguments: the place of a value among those given, the field's path, and what is wrong."""
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        names = sorted(name for name, _ in pairs)
+        raise ValueError(f"the field {next(a for a, b in itertools.pairwise(names) if a == b)!r} is given twice")
+    return fields
+
+
+_decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_Float)
+
+
+class JsonRecords(Reader):
+    def spans(self) -> Sequence[Span]:
+        return chunks.spans(self.entry, self.options.encoding) if self.entry.format == "jsonl" else [None]
+
+    def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+        kind = pa.struct(known)
+        for held in self._batches(span):
+            records = [
+                value if type(value) is dict else {"text" if type(value) is str else "value": value}
+                for _, value in held
+            ]
+            try:
+                array = _array(records, kind, ())
+            except _Misfit as misfit:
+                place, path, problem = misfit.args
+                raise InvalidValueError(
+                    f"{self.entry}, line {held[place][0]}, field {brief('.'.join(path))}: {problem}."
+                ) from None
+            kind = array.type
+            if not pa.types.is_struct(kind):
+                raise InvalidValueError(f"The records of {self.entry} have no fields.")
+            yield pa.Table.from_struct_array(array)
+
+    def place(self, row: int) -> str:
+        return f"line {next(itertools.islice(itertools.chain.from_iterable(self._batches(None)), row, None))[0]}"
+
+    def _batches(self, span: Span) -> Iterator[list[tuple[int, Any]]]:
+        """Values, each with its line."""
+        if span is None:
+            with self.entry.text(self.options.encoding) as file:
+                yield from _Document(file, self).batches()
+            return
+        for chunk in chunks.raw_chunks(self.entry, self.options.encoding, span):
+            try:
+                yield [(0, _decoder.decode(line.decode())) for line in chunk.splitlines() if line.strip()]
+            except (ValueError, RecursionError):
+                for _ in self._batches(None):  # From the top, the error knows its line.
+                    pass
+                raise InvalidValueError(
+                    f"{self.entry} is too large to hold records that span lines. Call it .json."
+                ) from None
+
+
+class _Document:
+    """A list of records, or records one after another, read a little at a time."""
+
+    def __init__(self, file: IO[str], reader: Reader) -> None:
+        self.file, self.entry, self.text, self.at, self.line, self.ended = file, reader.entry, "", 0, 1, False
+
+    def _more(self) -> bool:
+        if len(self.text) - self.at > MOST_VALUE_CHARACTERS:
+            raise self._fault(
+                f"one value is past the limit of {MOST_VALUE_CHARACTERS >> 20} Mi characters. "
+                "Save the records as JSON Lines"
+            )
+        more = self.file.read(max(chunks.CHUNK_BYTES, len(self.text) - self.at))
+        self.text, self.at, self.ended = self.text[self.at :] + more, 0, not more
+        return bool(more)
+
+    def _move(self, to: int) -> None:
+        self.line, self.at = self.line + self.text.count("\n", self.at, to), to
+
+    def _peek(self) -> str:
+        while True:
+            self._move(_space(self.text, self.at).end())  # type: ignore[union-attr]
+            if self.at < len(self.text) or not self._more():
+                return self.text[self.at : self.at + 1]
+
+    def _fault(self, problem: str) -> InvalidValueError:
+        return InvalidValueError(f"{self.entry}, line {self.line}: {problem}.")
+
+    def _value(self) -> tuple[int, Any, int]:
+        while True:
+            try:
+                value, end = _decoder.raw_decode(self.text, self.at)
+                if self.ended or end < len(self.text) - 32:  # A number may go on in what is not read yet.
+                    found = self.line, value, end - self.at
+                    self._move(end)
+                    return found
+            except json.JSONDecodeError as error:
+                if self.ended or not (error.pos > len(self.text) - 32 or error.msg.startswith("Unterminated")):
+                    if "\0" in self.text[:4]:
+                        raise self.entry.undecodable("utf-8", "it has NUL characters") from None
+                    self._move(self.at if self.entry.format == "jsonl" else error.pos)
+                    raise self._fault(f"this is not JSON. {error.msg.removesuffix(' at')}") from None
+            except RecursionError:
+                raise self._fault(f"it is nested past the limit of {MOST_DEPTH}") from None
+            except ValueError as error:
+                raise self._fault(str(error)) from None
+            self._more()
+
+    def _values(self) -> Iterator[tuple[int, Any, int]]:
+        if self._peek() == "[" and (
+            self.entry.format == "json" or re.match(r"\[\s*\{", self.text[self.at : self.at + 999])
+        ):
+            self.at += 1
+            while self._peek() != "]":
+                yield self._value()
+                if self._peek() not in (",", "]"):
+                    raise self._fault("this is not JSON. The list is cut off, or lacks a comma")
+                self.at += self._peek() == ","
+            self.at += 1
+            if self._peek():
+                raise self._fault("more follows the end of the list")
+        elif self._peek():
+            line, first, size = self._value()
+            alone = self.entry.format == "json" and not self._peek()
+            yield from ((line, record, 100) for record in _unwrapped(first, self)) if alone else [(line, first, size)]
+            while self._peek():
+                yield self._value()
+
+    def batches(self) -> Iterator[list[tuple[int, Any]]]:
+        held, total = [], 0
+        for line, value, size in self._values():
+            held.append((line, value))
+            total += size
+            if total > chunks.CHUNK_BYTES:
+                yield held
+                held, total = [], 0
+        if held:
+            yield held
+
+
+_space = re.compile(r"[\s\ufeff\x1a]*").match
+
+
+def _unwrapped(value: Any, document: _Document) -> list[Any]:
+    """The records of a file that is one object: its one list of objects, or its columns, or else itself."""
+    if not isinstance(value, dict) or not value:
+        return [value]
+    lists = [
+        name
+        for name, held in value.items()
+        if isinstance(held, list) and held and all(isinstance(item, dict) for item in held)
+    ]
+    if len(lists) > 1:
+        raise document._fault(f"it holds several lists of records, {lists}. Save each in a file of its own")
+    if lists:
+        return value[lists[0]]  # type: ignore[no-any-return]
+    return _from_pandas(value, document) or [value]
+
+
+def _from_pandas(value: dict[str, Any], document: _Document) -> list[Any] | None:
+    """The rows of a table saved by columns, by index or split. An index that only counts is left out."""
+    held, index = list(value.values()), None
+    if value.keys() - {"index"} == {"columns", "data"} and all(isinstance(each, list) for each in held):
+        names, index = list(map(str, value["columns"])), value.get("index")
+        if not all(isinstance(row, list) and len(row) == len(names) == len(set(names)) for row in value["data"]):
+            return None
+        rows = [dict(zip(names, row, strict=True)) for row in value["data"]]
+    elif all(isinstance(each, list) and len(each) == len(held[0]) for each in held):
+        rows = [dict(zip(value, row, strict=True)) for row in zip(*held, strict=True)]
+    elif not all(isinstance(each, dict) and each and each.keys() == held[0].keys() for each in held):
+        return None
+    elif "".join(held[0]).isdecimal():
+        index = list(held[0])
+        rows = [{name: column[key] for name, column in value.items()} for key in index]
+    elif "".join(value).isdecimal():
+        index, rows = list(value), held
+    elif len(held) > 1:
+        raise document._fault("its objects may be rows or columns. Save a list of records, as orient='records' does")
+    else:
+        return None
+    if not index or len(index) != len(rows) or list(map(str, index)) == list(map(str, range(len(rows)))):
+        return rows
+    return [{"index": key, **row} for key, row in zip(index, rows, strict=True)]
+
+
+def _array(values: list[Any], known: pa.DataType, path: tuple[str, ...]) -> pa.Array:
+    """The values in the narrowest type that changes none of them, and is at least as wide as `known`."""
+    kinds = set(map(type, values)) - {type(None)}
+    shape = dict if pa.types.is_struct(known) else list if pa.types.is_large_list(known) else None
+    if known == pa.null():
+        if not kinds:
+            return pa.nulls(len(values))
+        first = type(next(value for value in values if value is not None))
+        shape = first if first in _SHAPES else None
+    if kinds - {shape} if shape else kinds & _SHAPES.keys():
+        place = next(
+            place
+            for place, value in enumerate(values)
+            if value is not None and (type(value) is not shape if shape else type(value) in _SHAPES)
+        )
+        raise _Misfit(
+            place,
+            path,
+            f"it is {_SHAPES.get(type(values[place]), brief(values[place]))} here, "
+            f"and {_SHAPES.get(shape, 'a single value')} elsewhere",
+        )
+    if shape and len(path) > MOST_DEPTH:
+        raise _Misfit(
+            next((place for place, value in enumerate(values) if value), 0),
+            path,
+            f"it is nested past the limit of {MOST_DEPTH}",
+        )
+    gaps = pa.array([value is None for value in values], pa.bool_()) if shape and None in values else None
+    return (
+        _struct(values, known, path, gaps)
+        if shape is dict
+        else _list(values, known, path, gaps)
+        if shape
+        else _scalars(values, kinds, known, path)
+    )
+
+
+def _struct(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any) -> pa.Array:
+    types = {field.name: field.type for field in known} if pa.types.is_struct(known) else {}
+    names = list(dict.fromkeys(itertools.chain(types, *filter(None, values))))
+    if len(names) > MOST_FIELDS:
+        raise _Misfit(
+            0,
+            path,
+            f"the objects have more than {MOST_FIELDS:,} different keys, which is the limit. Make them lists of pairs",
+        )
+    if not names:
+        return pa.nulls(len(values))
+    children = [
+        _array([value.get(name) if value else None for value in values], types.get(name, pa.null()), (*path, name))
+        for name in names
+    ]
+    return pa.StructArray.from_arrays(children, [name or "_" for name in names], mask=gaps)
+
+
+def _list(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any) -> pa.Array:
+    offsets = [0, *itertools.accumulate(len(value or ()) for value in values)]
+    try:
+        items = _array(
+            [item for value in values for item in value or ()], getattr(known, "value_type", pa.null()), (*path, "[]")
+        )
+    except _Misfit as misfit:
+        raise _Misfit(max(0, sum(offset <= misfit.args[0] for offset in offsets[:-1]) - 1), *misfit.args[1:]) from None
+    return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), items, mask=gaps)
+
+
+def _scalars(values: list[Any], kinds: set[type], known: pa.DataType, path: tuple[str, ...]) -> pa.Array:
+    kinds = (
+        kinds
+        if known == pa.null()
+        else kinds | {{pa.bool_(): bool, pa.int64(): int, pa.float64(): float}.get(known, str)}
+    )
+    kind = (
+        pa.bool_()
+        if kinds == {bool}
+        else pa.int64()
+        if kinds == {int}
+        else pa.float64()
+        if kinds <= {int, float, _Float}
+        else None
+    )
+    if kind is not None and not (
+        _Float in kinds and any(type(value) is _Float and abs(value) == float("inf") for value in values)
+    ):
+        try:
+            return pa.array(values, kind)
+        except (pa.ArrowInvalid, OverflowError):
+            pass  # An integer that this type would round stays whole as text.
+    texts = (
+        values
+        if kinds == {str}
+        else [
+            value if value is None or type(value) is str else getattr(value, "text", None) or json.dumps(value)
+            for value in values
+        ]
+    )
+    try:
+        return pa.array(texts, TEXT)
+    except UnicodeEncodeError:
+        place = next(place for place, text in enumerate(texts) if re.search("[\ud800-\udfff]", text or ""))
+        raise _Misfit(place, path, "its text has half of a surrogate pair") from None

@@ -1,0 +1,81 @@
+"""Which split each of a user's files is in, as the names of its folders or its own name say."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+from nock.importing.entries import Entry
+from nock.importing.report import Report
+
+SPLIT = "train|training|test|testing|val|valid|validation|dev|eval"
+_WORD = re.compile(rf"(?<![a-z])({SPLIT})(?=(set|data|dataset|images?|imgs?)?(?![a-z]))")
+
+
+@functools.lru_cache(4096)
+def _parted(name: str) -> tuple[str | None, str]:
+    """The one split that a name mentions, and the name with a `*` in its place."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    words = {match[1] for match in _WORD.finditer(spaced)}
+    return (words.pop() if len(words) == 1 else None), _WORD.sub("*", spaced)
+
+
+def named_by(entry: Entry) -> str | None:
+    """The split in a file's own name, as in `train.csv` or `testData.csv`."""
+    return _parted(entry.name.rpartition("/")[2])[0]
+
+
+def with_splits(entries: list[Entry], kind: str, report: Report) -> list[Entry]:
+    found = _by_folders(entries)
+    if not found and (kind == "table" or (kind == "text" and not any(entry.folder for entry in entries))):
+        found = [entry._replace(split=split) for entry in entries if (split := named_by(entry))]
+        found = found if len({entry.split for entry in found}) > 1 else []
+    if not found:
+        return [entry._replace(split="train") for entry in entries]
+    kept = {entry.path for entry in found}
+    report.ignored += [entry.name for entry in entries if entry.path not in kept]
+    return sorted(found, key=lambda entry: order(str(entry.split)))
+
+
+def order(split: str) -> tuple[bool, bool]:
+    return not split.startswith("train"), split.startswith("test")
+
+
+def _by_folders(entries: list[Entry]) -> list[Entry]:
+    """The files within split folders, each with the folder that is left to be its class."""
+    paths = {tuple(entry.name.split("/")[:-1]) for entry in entries}
+    for depth in range(max(map(len, paths), default=0)):
+        if named := _split_folders(paths, depth):
+            break
+    else:
+        return []
+    inside = {path: path[depth] for path in paths if len(path) > depth and path[depth] in named}
+    rest = {path: _without_split(path, depth) for path in inside}
+    while len({left[:1] for left in rest.values()}) == 1 and (depth > 0 or any(left[1:] for left in rest.values())):
+        rest, depth = {path: left[1:] for path, left in rest.items()}, depth - 1
+    return [
+        entry._replace(split=_parted(inside[path])[0], folder="".join(rest[path][:1]))
+        for entry in entries
+        if (path := tuple(entry.name.split("/")[:-1])) in inside
+    ]
+
+
+def _without_split(path: tuple[str, ...], depth: int) -> tuple[str, ...]:
+    """An archive of one split often repeats its folder, as in seg_train/seg_train/cat, and then both go."""
+    below = path[depth + 1 :]
+    repeated = len(below) > 1 and below[0] == path[depth]
+    return path[:depth] + (below[1:] if repeated else below)
+
+
+def _split_folders(paths: set[tuple[str, ...]], depth: int) -> set[str]:
+    """Names that differ only in the split. Classes called `train`, `bullet_train` and `test_tube` make none."""
+    names = {path[depth] for path in paths if len(path) > depth}
+    alike: dict[str, set[str]] = {}
+    for name in sorted(names):
+        if _parted(name)[0]:
+            alike.setdefault(_parted(name)[1], set()).add(name)
+    exact = alike.get("*", set())
+    if exact and not depth and (exact == names or any(path[1:] and path[0] in exact for path in paths)):
+        return exact
+    groups = (group for group in (exact, *alike.values()) if len({str(_parted(name)[0])[:3] for name in group}) > 1)
+    return next(groups, set())

@@ -1,0 +1,324 @@
+"""Tables as a dataset: one schema over all the files, and parts that turn their blocks into columns."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nock import features
+from nock.core.generation import Columns, Part
+from nock.errors import InvalidValueError, NockError, brief, unknown
+from nock.importing import cells, schemas
+from nock.importing.builder import Guessed, Options
+from nock.importing.chunks import PART_BYTES
+from nock.importing.entries import Entry
+from nock.importing.formats.columnar import Arrow, NumPy, Parquet
+from nock.importing.formats.delimited import Delimited, Lines
+from nock.importing.formats.json_records import JsonRecords
+from nock.importing.reader import Reader
+from nock.importing.report import Report, class_names, some
+from nock.store.info import DatasetInfo
+from nock.system.messages import counted
+
+READERS: dict[str, type[Reader]] = {
+    "csv": Delimited,
+    "tsv": Delimited,
+    "text": Lines,
+    "json": JsonRecords,
+    "jsonl": JsonRecords,
+}
+READERS |= {"parquet": Parquet, "arrow": Arrow, "npz": NumPy, "npy": NumPy}
+GUESSED_FROM_FILES = 20
+
+
+@dataclasses.dataclass
+class Shape:
+    """What is known of the columns so far."""
+
+    fields: dict[str, pa.Field] = dataclasses.field(default_factory=dict)
+    declared: dict[str, Any] = dataclasses.field(default_factory=dict)
+    label: str | None = None
+    started: bool = False
+    no_class: frozenset[str] = frozenset()  # What the label column holds in place of a class.
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema(self.fields.values())
+
+    def name_of(self, given: str) -> str:
+        """Files may spell a column's name in different cases."""
+        return (
+            given
+            if given in self.fields
+            else next((name for name in self.fields if name.casefold() == given.casefold()), given)
+        )
+
+    def absorb(self, reader: Reader, table: pa.Table) -> dict[str, pa.Array]:
+        """Widens the fields to hold a block, and gives its columns."""
+        if len(set(table.column_names)) < table.num_columns:
+            raise InvalidValueError(f"{reader.entry} has two columns of the same name: {some(table.column_names)}.")
+        own, arrays = set(table.column_names), {}
+        for given, column in zip(table.column_names, table.columns, strict=True):
+            name = given if self.name_of(given) in own else self.name_of(given)
+            try:
+                arrays[name] = array = schemas.normalised(column)
+                seen = schemas.observed(name, array)
+                if isinstance(reader, Delimited) and array.type == pa.null():
+                    seen = seen.with_metadata({"blank": ""})
+                self.fields[name] = _widened(
+                    self.fields.get(name, pa.field(name, pa.null()).with_nullable(self.started)), seen, reader
+                )
+            except (InvalidValueError, pa.ArrowException) as error:
+                raise InvalidValueError(f"{reader.entry}, field {name!r}: {error}.") from None
+        for name in self.fields.keys() - arrays.keys() if len(table) else ():
+            self.fields[name] = self.fields[name].with_nullable(True).remove_metadata()
+        self.started |= len(table) > 0
+        return arrays
+
+
+def _widened(known: pa.Field, seen: pa.Field, reader: Reader) -> pa.Field:
+    """An empty CSV cell is a gap among numbers, and empty text among text. Metadata marks gaps of only that kind."""
+    field = schemas.widened(known, seen)
+    only_cells = isinstance(reader, Delimited) and (known.metadata or not known.nullable)
+    if not only_cells:
+        return field
+    return (
+        field.with_nullable(False)
+        if field.type == cells.TEXT
+        else field.with_metadata({"blank": ""})
+        if field.nullable
+        else field
+    )
+
+
+class TablePlan:
+    def __init__(self, entries: list[Entry], options: Options, report: Report) -> None:
+        self.options, self.report, self.shape = options, report, Shape()
+        self.readers = [reader for entry in entries for reader in _readers(entry, options)]
+        self._surveyed: Any = None
+        for reader in self.readers:
+            reader.start(report)
+        for reader in self.readers[:: -(-len(self.readers) // GUESSED_FROM_FILES)]:
+            self._scan(reader, 2)
+        if not self.shape.fields:
+            raise InvalidValueError(f"{self.readers[0].entry} is empty.")
+        self._name_columns()
+
+    def _scan(self, reader: Reader, most: int | None) -> None:
+        try:
+            with contextlib.closing(reader.tables(None, self.shape.schema)) as blocks:  # type: ignore[type-var]
+                for table in itertools.islice(blocks, most):
+                    before = dict(self.shape.fields)
+                    self._note(reader, before, self.shape.absorb(reader, table))
+        except Guessed:
+            reader.reconsider(self.report)
+            self._scan(reader, most)
+
+    def _note(self, reader: Reader, before: dict[str, pa.Field], arrays: dict[str, pa.Array]) -> None:
+        notes = self.report.notes
+        for name, array in arrays.items():
+            fresh = array.type == cells.TEXT and (name not in before or before[name].type != cells.TEXT)
+            if (
+                fresh
+                and isinstance(reader, Delimited)
+                and reader.declared(name) is None
+                and (cell := cells.why_text(array))
+            ):
+                notes[f"text {name}"] = (
+                    f"{name!r} is kept as text, since {reader.entry.name} has {brief(cell)} in it. "
+                    "To read numbers, declare it in features."
+                )
+        if absent := sorted(before.keys() ^ arrays.keys()) if before and not isinstance(reader, JsonRecords) else ():
+            notes[f"columns {reader.entry}"] = (
+                f"{reader.entry.name} and the files before it do not share {some(absent)}. Where absent, they are None."
+            )
+
+    def survey(self) -> None:
+        """Reads everything. A second survey settles columns that the first widened after it had passed some rows."""
+        for reader in self.readers:
+            self._scan(reader, None)
+        if self._surveyed == (state := (self.shape.schema, len(self.report.notes))):
+            raise InvalidValueError(f"{self.readers[0].entry} changed while it was being read.")
+        self._surveyed = state
+        self._name_columns()
+
+    def _name_columns(self) -> None:
+        shape = self.shape
+        for given in (*self.options.features, *filter(None, [self.options.label])):
+            if shape.name_of(given) not in shape.fields:
+                if self._surveyed is None:
+                    return self.survey()
+                raise unknown("column", given, shape.fields)
+        shape.declared = {shape.name_of(given): feature for given, feature in self.options.features.items()}
+        shape.label = shape.name_of(self.options.label) if self.options.label else None
+        if shape.label and getattr(shape.declared.get(shape.label), "num_classes", None) is None:
+            self._count_classes(shape.label)
+
+    def _count_classes(self, label: str) -> None:
+        known, counts = self.shape.fields[label], {str(reader.entry.split): Counter[str]() for reader in self.readers}
+        if pa.types.is_nested(known.type):
+            raise InvalidValueError(f"The label {label!r} holds {known.type}, and a class is a single value.")
+        try:
+            for reader in self.readers:
+                for table in reader.tables(None, self.shape.schema, label):
+                    for name in (name for name in table.column_names if self.shape.name_of(name) == label):
+                        array = schemas.normalised(table[name])
+                        if (
+                            not self.shape.declared.get(label)
+                            and schemas.widened(known, schemas.observed(label, array)).type != known.type
+                        ):
+                            raise Guessed
+                        for each in pc.value_counts(_as_names(schemas.conformed(array, known.type))).to_pylist():
+                            counts[str(reader.entry.split)][each["values"] or ""] += each["counts"]
+        except Guessed:
+            return self.survey()
+        self.shape.no_class = no_class = _no_class(list(counts.values()))
+        self.report.set_classes(names := class_names(set().union(*counts.values()) - no_class))
+        if marks := [name for name in names if name in cells.MISSING]:
+            self.report.notes["marks"] = f"{some(marks)} in {label!r} is kept as a class. An empty cell is none."
+        self.report.counts = {
+            split: {name: held[name] for name in names if held[name]} for split, held in counts.items()
+        }
+        if unlabelled := sum(held[name] for held in counts.values() for name in no_class):
+            spelt = some(map(repr, sorted(no_class)))
+            self.report.notes["unlabelled"] = f"The label is -1 for {counted(unlabelled, 'row')} with none: {spelt}."
+        self.shape.declared[label] = features.ClassLabel(names=names)
+
+    def features(self) -> dict[str, Any]:
+        made = {}
+        for name, field in self.shape.fields.items():
+            blank = field.metadata and field.type == pa.null()
+            made[name] = (
+                self.shape.declared.get(name)
+                if name in self.shape.declared
+                else schemas.feature_of(field.with_nullable(False) if blank else field)
+            )
+        return made
+
+    def info(self, builder: Any) -> DatasetInfo:
+        columns, label = copy.deepcopy(self.features()), self.shape.label
+        inputs = {name: name for name in columns if name != label}
+        keys = (inputs if len(inputs) > 1 else next(iter(inputs)), label) if label and inputs else None
+        if gaps := [name for name, feature in columns.items() if isinstance(feature, features.Optional)]:
+            self.report.notes["gaps"] = f"Missing values are None in {some(gaps)}."
+        description = f"Imported from {some((reader.entry.name for reader in self.readers), 3)}."
+        return DatasetInfo(
+            builder=builder,
+            description=description,
+            features=columns,
+            supervised_keys=keys,
+            disable_shuffling=True,
+            metadata={"import": self.report.facts()},
+        )
+
+    def parts(self) -> dict[str, list[Part]]:
+        groups: dict[str, list[list[tuple[Reader, Any]]]] = {}
+        size = 0
+        for reader in self.readers:
+            listed, spans = groups.setdefault(str(reader.entry.split), []), reader.spans()
+            for span in spans:
+                if not listed or size + reader.entry.size > PART_BYTES // 4:
+                    listed.append([])
+                    size = 0
+                listed[-1].append((reader, span))
+                size += reader.entry.size
+        columns = self.features()
+        return {
+            split: [Part(generate, work=work, shape=self.shape, columns=columns) for work in listed]
+            for split, listed in groups.items()
+        }
+
+    def summary(self, info: DatasetInfo) -> str:
+        return self.report.summary(info)
+
+
+def _readers(entry: Entry, options: Options) -> list[Reader]:
+    reader = READERS[str(entry.format)](entry, options)
+    if not isinstance(reader, NumPy) or not (splits := reader.splits()):
+        return [reader]
+    readers = [NumPy(entry._replace(split=split), options) for split in splits]
+    for each in readers:
+        each.only_split = each.entry.split
+    return list(readers)
+
+
+def _no_class(splits: list[Counter[str]]) -> frozenset[str]:
+    """Blanks, `NA` among numbers, and a -1 that fills whole splits, as it does a test split with secret answers."""
+    names = set[str]().union(*splits)
+    gaps = {name for name in names if not name.strip()}
+    others = names - gaps - set(cells.MISSING)
+    if others and all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in others):
+        gaps = names - others
+    if "-1" in names and len(others) > 1 and all(held.keys() <= gaps | {"-1"} for held in splits if "-1" in held):
+        gaps.add("-1")
+    return frozenset(gaps)
+
+
+def _as_names(array: pa.Array) -> pa.Array:
+    return (pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array).cast(cells.TEXT)
+
+
+def generate(work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, Any]) -> Iterator[Columns]:
+    for reader, span in work:
+        done = 0
+        for table in reader.tables(span, shape.schema):
+            seen = dataclasses.replace(shape, fields=dict(shape.fields))
+            arrays = seen.absorb(reader, table)
+            if any(
+                name not in shape.declared and not (name in shape.fields and field.equals(shape.fields[name]))
+                for name, field in seen.fields.items()
+            ):
+                raise Guessed
+            if len(table):
+                try:
+                    made = {
+                        name: _column(name, arrays.get(name, pa.nulls(len(table))), shape, feature, reader)
+                        for name, feature in columns.items()
+                    }
+                    yield Columns(made)
+                except NockError as error:
+                    row = getattr(error, "row", None)
+                    place = (
+                        ""
+                        if row is None or span not in (None, *reader.spans()[:1])
+                        else f", {reader.place(done + row)}"
+                    )
+                    raise InvalidValueError(f"{reader.entry}{place}, {error}") from None
+            done += len(table)
+
+
+def _column(name: str, array: pa.Array, shape: Shape, feature: Any, reader: Reader) -> Any:
+    kind, field = getattr(feature, "feature", feature)._kind, shape.fields[name]
+    if name not in shape.declared:
+        blank = array.type == field.type == pa.null() and field.metadata
+        return array.cast(cells.TEXT).fill_null("") if blank else schemas.conformed(array, field.type)
+    if pa.types.is_nested(array.type):
+        return array.field("bytes") if kind in ("Image", "Audio") and pa.types.is_struct(array.type) else array
+    if feature._kind == "ClassLabel":
+        texts = _as_names(
+            array if reader.declared(name) is not None else schemas.conformed(array, field.type)
+        ).dictionary_encode()
+        known = set(feature.names)
+        # A number that is no class's name is taken as an id.
+        labels = [
+            text if text in known or not text.lstrip("-").isdecimal() else int(text)
+            for text in texts.dictionary.to_pylist()
+        ]
+        gaps = {"", *(shape.no_class if name == shape.label else ())}
+        return [-1 if place is None or labels[place] in gaps else labels[place] for place in texts.indices.to_pylist()]
+    if kind in ("Image", "Audio") and array.type == cells.TEXT:
+        return [
+            (path and os.path.join(os.path.dirname(reader.entry.path), path.replace("\\", "/"))) or None
+            for path in array.to_pylist()
+        ]
+    return array.cast(cells.TEXT) if kind == "Text" else array

@@ -1,1 +1,0 @@
-"""Bounded queues of typed elements, for any number of producers and consumers."""

@@ -1,6 +1,0 @@
-"""TensorFlow's queues, for threads. `queue.as_dataset()` feeds a pipeline."""
-
-from nock.pipeline.queues.fifo import CancelledError, FIFOQueue, OutOfRangeError
-from nock.pipeline.queues.variants import PaddingFIFOQueue, PriorityQueue, RandomShuffleQueue
-
-__all__ = ["CancelledError", "FIFOQueue", "OutOfRangeError", "PaddingFIFOQueue", "PriorityQueue", "RandomShuffleQueue"]

@@ -1,0 +1,1 @@
+"""Prepared data for people and other tools: audits, exports, pages and terminal output."""

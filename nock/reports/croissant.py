@@ -1,0 +1,118 @@
+"""Croissant 1.0 metadata for exported files."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from nock.download.fetching import file_sha256
+from nock.store.info import DatasetInfo
+
+_TERMS = (
+    "citeAs column extract field fileObject fileProperty fileSet format includes isLiveDataset jsonPath key md5 "
+    "parentField path recordSet references regex repeated replace samplingRate separator source subField transform"
+)
+_CONTEXT = {
+    "@language": "en",
+    "@vocab": "https://schema.org/",
+    "cr": "http://mlcommons.org/croissant/",
+    "dct": "http://purl.org/dc/terms/",
+    "rai": "http://mlcommons.org/croissant/RAI/",
+    "sc": "https://schema.org/",
+    "conformsTo": "dct:conformsTo",
+    "data": {"@id": "cr:data", "@type": "@json"},
+    "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
+    "examples": {"@id": "cr:examples", "@type": "@json"},
+    **{term: f"cr:{term}" for term in _TERMS.split()},
+}
+_MEDIA_TYPES = {"parquet": "application/x-parquet", "jsonl": "application/jsonlines"}
+
+
+def describe(info: DatasetInfo, schema: pa.Schema, files: dict[str, Path], format: str) -> dict[str, Any]:
+    """A record set for each split's file, and one that names the ids of each class label."""
+    credits = {"description": info.description, "url": info.homepage, "license": info.license, "citeAs": info.citation}
+    records = [
+        {
+            "@type": "cr:RecordSet",
+            "@id": split,
+            "name": split,
+            "field": [
+                _field(f"{split}/{_id(place, field.name)}", field, path, info) for place, field in enumerate(schema)
+            ],
+        }
+        for split, path in files.items()
+    ]
+    labels = [
+        _class_names(f"{_id(place, name)}.names", feature.names)
+        for place, (name, feature) in enumerate(info.features.items())
+        if getattr(feature, "num_classes", None)
+    ]
+    return {
+        "@context": _CONTEXT,
+        "@type": "sc:Dataset",
+        "conformsTo": "http://mlcommons.org/croissant/1.0",
+        "name": "_".join(
+            filter(None, (info.name, info.config_name, f"trial{info.max_examples}" if info.max_examples else None))
+        ),
+        "version": str(info.version),
+        **{key: text for key, text in credits.items() if text},
+        "distribution": [
+            {
+                "@type": "cr:FileObject",
+                "@id": path.name,
+                "name": path.name,
+                "contentUrl": path.name,
+                "contentSize": f"{path.stat().st_size} B",
+                "encodingFormat": _MEDIA_TYPES[format],
+                "sha256": file_sha256(path),
+            }
+            for path in files.values()
+        ],
+        "recordSet": records + labels,
+    }
+
+
+def _id(place: int, name: str) -> str:
+    plain = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+    return name if plain == name else f"{plain}.{place}"
+
+
+def _field(identifier: str, field: pa.Field, path: Path, info: DatasetInfo) -> dict[str, Any]:
+    kind, repeated = field.type, False
+    while hasattr(kind, "value_type"):
+        kind, repeated = kind.value_type, True
+    is_photo = info.features[field.name]._kind == "Image" and path.suffix == ".parquet"
+    tests = {
+        "sc:Boolean": pa.types.is_boolean(kind),
+        "sc:Integer": pa.types.is_integer(kind),
+        "sc:Float": pa.types.is_floating(kind),
+        "sc:Date": pa.types.is_date(kind) or pa.types.is_timestamp(kind),
+        "sc:ImageObject": is_photo,
+    }
+    return {
+        "@type": "cr:Field",
+        "@id": identifier,
+        "name": identifier,
+        "description": f"{field.name}: {' '.join(repr(info.features[field.name]).split())}",
+        "dataType": next((name for name, holds in tests.items() if holds), "sc:Text"),
+        **({"repeated": True} if repeated else {}),
+        "source": {"fileObject": {"@id": path.name}, "extract": {"column": field.name}},
+    }
+
+
+def _class_names(identifier: str, names: list[str]) -> dict[str, Any]:
+    number, name = f"{identifier}/id", f"{identifier}/name"
+    return {
+        "@type": "cr:RecordSet",
+        "@id": identifier,
+        "name": identifier,
+        "key": {"@id": number},
+        "field": [
+            {"@type": "cr:Field", "@id": number, "name": number, "dataType": "sc:Integer"},
+            {"@type": "cr:Field", "@id": name, "name": name, "dataType": "sc:Text"},
+        ],
+        "data": [{number: place, name: text} for place, text in enumerate(names)],
+    }

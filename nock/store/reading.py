@@ -1,0 +1,140 @@
+"""Prepared shards as datasets."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nock import columns
+from nock.columns import tree
+from nock.columns.ragged import Ragged, offsets_of
+from nock.errors import DamagedDataError, InvalidValueError, StorageError, whole_number
+from nock.features.types.containers import FeaturesDict
+from nock.pipeline.dataset import Dataset
+from nock.pipeline.sources import Source, Table
+from nock.store import manifest, splits
+from nock.store.info import DatasetInfo
+from nock.store.shards import LocalShards, Piece, RemoteShards
+from nock.system.folders import Folder
+
+
+def datasets(
+    folder: Folder, info: DatasetInfo, split: Any, batch_size: int | None, as_supervised: bool, decoders: Any
+) -> Any:
+    if as_supervised and info.supervised_keys is None:
+        raise InvalidValueError(f"as_supervised needs supervised keys, and {info.name} has none. Use map or select.")
+    features: Any = info.features
+    if decoders is not None:
+        from nock.decode.decoders import apply
+
+        features = apply(features, decoders)
+
+    def read(chosen: Any) -> Any:
+        if isinstance(chosen, Mapping):
+            return {name: read(each) for name, each in chosen.items()}
+        if isinstance(chosen, (list, tuple)):
+            return type(chosen)(map(read, chosen))
+        selection = splits.parse(chosen)
+        pieces = [
+            piece for span in selection._ranges(info.splits) for piece in _pieces(info.splits[span[0]], *span[1:])
+        ]
+        name = f"{info.full_name.rpartition(':')[0]} {selection}"
+        dataset = Dataset(Source(StoredTable(name, folder, pieces, features, info.supervised_keys, as_supervised)))
+        if batch_size is None:
+            return dataset
+        return dataset[:] if whole_number("batch_size", batch_size) == -1 else dataset.batch(batch_size)
+
+    return read({name: name for name in info.splits} if split is None else split)
+
+
+def _pieces(split: splits.SplitInfo, start: int, stop: int) -> Iterator[Piece]:
+    first = 0
+    for shard in split.shards:
+        if max(start, first) < min(stop, first + shard.rows):
+            yield shard, max(start - first, 0), min(stop - first, shard.rows)
+        first += shard.rows
+
+
+class StoredTable(Table):
+    """Rows of shards, decoded by their features. With `paired`, an element is its supervised keys' values."""
+
+    def __init__(
+        self, name: str, folder: Folder, pieces: Sequence[Piece], features: Any, keys: Any = None, paired: bool = False
+    ) -> None:
+        self.name, self.supervised_keys, self._paired = name, keys, paired
+        self.starts = offsets_of([stop - start for _, start, stop in pieces])
+        self.row_bytes = max([shard.bytes // shard.rows for shard, _, _ in pieces], default=1)
+        self.is_remote = not folder.is_local
+        self._features = FeaturesDict({name: features[name] for _, name in tree.leaves(keys)}) if paired else features
+        self._shards = (RemoteShards if self.is_remote else LocalShards)(folder, pieces, list(self._features))
+
+    def _shaped(self, fields: dict[str, Any]) -> Any:
+        return tree.map_leaves(fields.__getitem__, self.supervised_keys) if self._paired else fields
+
+    @property
+    def spec(self) -> Any:
+        return self._shaped(self._features._spec)
+
+    @property
+    def decode_rows(self) -> int:  # type: ignore[override]
+        return int(self._features._decode_rows)
+
+    @property
+    def features(self) -> Any:
+        return self._shaped(dict(self._features))
+
+    @functools.cached_property
+    def identity(self) -> str:
+        rows = "".join(f"{shard.sha256}{start}:{stop}" for shard, start, stop in self._shards.pieces)
+        return f"{zlib.crc32(rows.encode()):08x}"
+
+    def gather(self, rows: np.ndarray) -> Any:
+        which, local = columns.locate(self.starts, rows)
+        try:
+            return self._decoded(self._shards.gather(which, local))
+        except (DamagedDataError, StorageError):
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError):
+            # One row at a time, the error names its shard.
+            for row in rows.tolist():
+                self.view(row, row + 1)
+            raise manifest.damaged(self._shards.folder, "*.arrow", "its shards do not agree") from None
+
+    def view(self, start: int, stop: int) -> Any:
+        index = int(self.starts.searchsorted(start, "right")) - 1
+        whole, first = self._shards.columns(index), int(self.starts[index])
+        try:
+            check_offsets(whole, start - first, stop - first)
+            return self._decoded(columns.cut(whole, start - first, stop - first))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise manifest.damaged(self._shards.folder, self._shards.pieces[index][0].file, error) from error
+
+    def _decoded(self, stored: Any) -> Any:
+        return self._shaped(columns.freeze(self._features._decode(stored)))
+
+    def select(self, names: list[str]) -> Table:
+        other = copy.copy(self)
+        other._features = FeaturesDict({name: self._features[name] for name in names})
+        other._shards = self._shards.narrowed(list(other._features))
+        return other
+
+    def expect(self, shards: Iterable[int]) -> None:
+        self._shards.expect(shards)
+
+
+def check_offsets(column: Any, start: int, stop: int) -> None:
+    if isinstance(column, dict):
+        for child in column.values():
+            check_offsets(child, start, stop)
+    elif isinstance(column, columns.Nullable):
+        check_offsets(column.values, start, stop)
+    elif isinstance(column, Ragged):
+        bounds = column.offsets[start : stop + 1]
+        if bounds[0] < 0 or bounds[-1] > columns.count(column.values) or (bounds[1:] < bounds[:-1]).any():
+            raise ValueError("its offsets are out of range")
+        check_offsets(column.values, int(bounds[0]), int(bounds[-1]))

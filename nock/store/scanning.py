@@ -1,0 +1,26 @@
+"""A prepared split as it is stored, a block at a time, for tools that read all of it and decode nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from nock import columns
+from nock.core.builder import DatasetBuilder
+from nock.store import manifest, reading
+from nock.store.shards import LocalShards, RemoteShards
+
+_BLOCK_BYTES = 16 << 20
+
+
+def blocks(builder: DatasetBuilder, split: str) -> Iterator[dict[str, Any]]:
+    folder, names = builder._folder, list(builder.info.features)
+    for shard in builder.info.splits[split].shards:
+        whole = (LocalShards if folder.is_local else RemoteShards)(folder, [(shard, 0, shard.rows)], names).columns(0)
+        try:
+            reading.check_offsets(whole, 0, shard.rows)
+        except ValueError as error:
+            raise manifest.damaged(folder, shard.file, error) from None
+        step = max(1, shard.rows * _BLOCK_BYTES // shard.bytes)
+        for start in range(0, shard.rows, step):
+            yield columns.cut(whole, start, min(start + step, shard.rows))

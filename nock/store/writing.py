@@ -1,0 +1,101 @@
+"""Stored columns into Arrow files."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+
+from nock import columns
+from nock.columns import arrow
+from nock.store.splits import Shard
+from nock.system.folders import Folder
+
+SHARD_BYTES = 128 << 20
+_FRAME_BYTES = 512  # Allowed for each column's share of a file's schema, footer and padding.
+
+
+class _Pieces(list[Any]):
+    """A file that keeps what is written to it without a copy."""
+
+    closed = False
+    write = list.append
+
+
+def put(folder: Folder, stem: str, batches: Sequence[pa.RecordBatch], metadata: dict[str, Any] | None = None) -> Shard:
+    """Writes a file whose name ends in the start of its SHA-256. It is hashed while it is written."""
+    pieces = _Pieces()
+    with pa.ipc.new_file(pieces, batches[0].schema.with_metadata(metadata or {})) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+    with ThreadPoolExecutor(1, "nock-hash") as pool:
+        digest = pool.submit(sha256, pieces)
+        folder.write(lambda: f"{stem}-{digest.result()[:12]}.arrow", pieces)
+    rows = sum(batch.num_rows for batch in batches)
+    return Shard(f"{stem}-{digest.result()[:12]}.arrow", rows, sum(map(len, pieces)), digest.result())
+
+
+def sha256(pieces: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+class Background:
+    """Does one job at a time on a thread, so that the next can be made meanwhile and at most two are in memory."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(1, "nock-write")
+        self._last: Future[Any] | None = None
+
+    def submit(self, function: Any, *arguments: Any) -> Future[Any]:
+        if self._last:
+            self._last.result()
+        self._last = self._pool.submit(function, *arguments)
+        return self._last
+
+    def __enter__(self) -> Background:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._pool.shutdown()
+
+
+class ShardWriter:
+    """Cuts rows into shards of at most `limit` bytes. Where it cuts depends on the rows alone."""
+
+    def __init__(self, folder: Folder, stem: str, limit: int, background: Background) -> None:
+        self._folder, self._stem, self._limit, self._background = folder, stem, limit, background
+        self._held: list[Any] = []
+        self._bytes = 0
+        self._shards: list[Future[Shard]] = []
+
+    def add(self, stored: dict[str, Any]) -> None:
+        room = max(self._limit // 2, self._limit - _FRAME_BYTES * (len(stored) + 1))
+        ends, start, used = columns.row_bytes(stored).cumsum(), 0, 0
+        while start < len(ends):
+            stop = max(int(ends.searchsorted(used + room - self._bytes, "right")), start + (not self._held))
+            if stop > start:
+                self._held.append(columns.cut(stored, start, stop))
+                self._bytes += int(ends[stop - 1]) - used
+                start, used = stop, int(ends[stop - 1])
+            if start < len(ends):
+                self.flush()
+
+    def flush(self) -> None:
+        if self._held:
+            held, self._held, self._bytes = self._held, [], 0
+            self._shards.append(self._background.submit(self._write, f"{self._stem}-{len(self._shards):03}", held))
+
+    def _write(self, stem: str, held: list[Any]) -> Shard:
+        batch = arrow.to_batch(columns.concatenate(held))
+        held.clear()
+        return put(self._folder, stem, [batch])
+
+    def finish(self) -> list[Shard]:
+        self.flush()
+        return [shard.result() for shard in self._shards]

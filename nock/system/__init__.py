@@ -1,0 +1,1 @@
+"""What nock needs from the machine: settings, messages, locks, folders and buckets."""

@@ -1,0 +1,94 @@
+"""A dataset's files at an fsspec URL, where there is neither a rename nor a lock.
+
+An object appears whole or not at all, a shard's name comes from its content, and the manifest goes last. So two
+writers cannot spoil each other's work, provided that neither deletes what the other or a reader may still need.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nock.errors import MissingExtraError, NockError, StorageError, require
+from nock.system import messages, settings
+from nock.system.folders import MANIFEST, Folder
+
+RETIRED = "retired.json"
+GRACE_SECONDS = 7 * 24 * 3600
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    if settings.offline() and not url.startswith("memory://"):
+        raise StorageError(f"NOCK_OFFLINE is set, so {messages.redact(url)} cannot be reached.")
+    fsspec = require("fsspec", "A URL", "s3")
+    try:
+        return fsspec.core.url_to_fs(url, use_listings_cache=False)  # type: ignore[no-any-return]
+    except ImportError as error:
+        raise MissingExtraError(f"{error}. For S3, install nock with its extra, nock[s3].") from error
+    except ValueError as error:
+        raise StorageError(f"Cannot use {messages.redact(url)}: {messages.redact(error)}.") from None
+
+
+@contextlib.contextmanager
+def reaching(url: str, verb: str) -> Iterator[tuple[Any, str]]:
+    """The file system and path of a URL. Each backend has its own exceptions, and all become `StorageError`."""
+    try:
+        yield filesystem(url)
+    except Exception as error:
+        if isinstance(error, NockError) or (isinstance(error, FileNotFoundError) and verb == "read"):
+            raise
+        raise StorageError(messages.redact(f"Cannot {verb} {url}: {type(error).__name__}: {error}")) from None
+
+
+class Bucket(Folder):
+    is_local = False
+
+    def path(self, name: str) -> str:
+        return f"{self}/{name}"
+
+    def read(self, name: str) -> bytes | None:
+        with contextlib.suppress(FileNotFoundError), reaching(f"{self.location}/{name}", "read") as (fs, path):
+            return bytes(fs.cat_file(path))
+        return None
+
+    def open(self, name: str) -> Any:
+        with reaching(f"{self.location}/{name}", "read") as (fs, path):
+            return fs.open(path, "rb", cache_type="none")
+
+    def sizes(self) -> dict[str, int]:
+        with reaching(self.location, "list") as (fs, path):
+            return {name[len(path) + 1 :]: found["size"] for name, found in fs.find(path, detail=True).items()}
+
+    def manifests(self, top: str) -> list[str]:
+        listed = self.sizes() if top == "*" else [f"{top}/{name}" for name in Bucket(f"{self.location}/{top}").sizes()]
+        names = (name.rpartition("/") for name in listed)
+        return sorted(parent for parent, _, name in names if name == MANIFEST and parent.count("/") in (1, 2))
+
+    def write(self, name: Any, pieces: Sequence[Any]) -> None:
+        with reaching(f"{self.location}/{name() if callable(name) else name}", "write") as (fs, path):
+            if "s3" not in fs.protocol:  # There it would create the bucket.
+                fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+            fs.pipe_file(path, b"".join(pieces))
+
+    def _sync(self) -> None:
+        pass
+
+    def delete(self, names: Sequence[str]) -> None:
+        with reaching(self.location, "delete from") as (fs, path):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):
+                    fs.rm_file(f"{path}/{name}")
+
+    def sweep(self, keep: set[str]) -> None:
+        """Notes when each file was first seen unused, and deletes those that have been so for the grace period."""
+        now, noted = time.time(), {}
+        with contextlib.suppress(ValueError, KeyError):
+            noted = json.loads(self.read(RETIRED) or "{}")["since"]
+        since = {name: noted.get(name, now) for name in self.leftovers(keep)}
+        self.delete([name for name, then in since.items() if now - then >= GRACE_SECONDS])
+        since = {name: then for name, then in since.items() if now - then < GRACE_SECONDS}
+        if since != noted:
+            self.write(RETIRED, [json.dumps({"format_version": 1, "since": since}).encode()])

@@ -1,0 +1,143 @@
+"""A place that holds a dataset's files. This is the local kind; `bucket.py` has the other."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from nock.errors import StorageError
+from nock.system import messages, settings
+
+MANIFEST = "manifest.json"
+SHARD = r"[\w-]+-\d{5,}-\d{3,}-[0-9a-f]{12}\.arrow"
+STAGING = ".staging"
+# Everything that nock writes in a dataset's folder besides the manifest. Nothing else is ever deleted.
+OWN = rf"{SHARD}|\.[0-9a-f]{{16}}\.tmp|{re.escape(STAGING)}/.+"
+
+
+def open_folder(location: str) -> Folder:
+    if not settings.is_url(location):
+        return Folder(location)
+    from nock.system.buckets import Bucket
+
+    return Bucket(location)
+
+
+class Folder:
+    """Files appear under their names whole, and only after they have reached the disk."""
+
+    is_local = True
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+
+    def __str__(self) -> str:
+        return messages.redact(self.location)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.location, *name.split("/"))
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            with open(self.path(name), "rb") as file:
+                return file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise StorageError(f"Cannot read {self.path(name)}: {error.strerror}.") from error
+
+    def open(self, name: str) -> Any:
+        return pa.OSFile(self.path(name))
+
+    def sizes(self) -> dict[str, int]:
+        """Every file beneath this folder, by its name from here."""
+        found = {}
+        for parent, _, names in os.walk(self.location):
+            for name in names:
+                path = os.path.join(parent, name)
+                with contextlib.suppress(FileNotFoundError):
+                    found[os.path.relpath(path, self.location).replace(os.sep, "/")] = os.path.getsize(path)
+        return found
+
+    def manifests(self, top: str) -> list[str]:
+        """The folders two or three levels down that hold a manifest, and whose first level matches `top`."""
+        import glob
+
+        found = (glob.glob(os.path.join(top, *"*" * depth, MANIFEST), root_dir=self.location) for depth in (1, 2))
+        return sorted(os.path.dirname(name).replace(os.sep, "/") for names in found for name in names)
+
+    def write(self, name: Any, pieces: Sequence[Any]) -> None:
+        """`name` may be a function, which is called once the content is written."""
+        temporary = self.path(f".{os.urandom(8).hex()}.tmp")
+        try:
+            with writing(self.location):
+                check_space(self.location, sum(map(len, pieces)))
+                with open(temporary, "xb") as file:
+                    file.writelines(pieces)
+                    file.flush()
+                    os.fsync(file.fileno())
+                target = self.path(name() if callable(name) else name)
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                os.replace(temporary, target)
+        finally:
+            with contextlib.suppress(OSError):
+                os.remove(temporary)
+
+    def publish(self, manifest: bytes) -> None:
+        self._sync()
+        self.write(MANIFEST, [manifest])
+        self._sync()
+
+    def _sync(self) -> None:
+        # Windows and some network file systems cannot sync a folder.
+        with contextlib.suppress(OSError):
+            descriptor = os.open(self.location, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def delete(self, names: Sequence[str]) -> None:
+        for name in names:
+            # Windows refuses to delete a file that a reader has mapped. A later sweep takes it.
+            with contextlib.suppress(OSError):
+                os.remove(self.path(name))
+        for parent, _, _ in os.walk(self.path(STAGING), topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(parent)
+
+    def leftovers(self, keep: set[str]) -> list[str]:
+        return [name for name in self.sizes() if name not in keep and re.fullmatch(OWN, name)]
+
+    def sweep(self, keep: set[str]) -> None:
+        """Deletes what nock wrote and no longer needs. Readers keep the files that they have mapped."""
+        self.delete(self.leftovers(keep))
+
+
+@contextlib.contextmanager
+def writing(folder: str | os.PathLike[str]) -> Iterator[None]:
+    """Makes the folder, and turns a failure to write in it into a `StorageError`."""
+    try:
+        os.makedirs(folder, exist_ok=True)
+        yield
+    except OSError as error:
+        if isinstance(error, StorageError) or type(error).__module__ != "builtins":
+            raise
+        advice = "Make room there, or choose another folder with NOCK_DATA_DIR."
+        raise StorageError(f"Cannot write in {folder}: {error.strerror or error}. {advice}") from error
+
+
+def check_space(folder: str | os.PathLike[str], needed: int) -> None:
+    import shutil
+
+    usage = shutil.disk_usage(folder)
+    if usage.free < needed and usage.total:  # Some network file systems report no size at all.
+        raise StorageError(
+            f"There is too little space in {folder}: {needed} bytes are needed ({messages.size(needed)}), "
+            f"and {usage.free} are free. Make room there, or choose another folder with NOCK_DATA_DIR."
+        )

@@ -1,0 +1,46 @@
+"""Locks between processes. The system releases one when its holder dies."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator
+
+import filelock
+
+from nock.errors import StorageError
+from nock.system import messages
+from nock.system.folders import writing
+
+
+@contextlib.contextmanager
+def hold(root: str, subject: str, *, wait: bool = True, quiet: bool = False) -> Iterator[bool]:
+    """Holds the lock of the path `subject`, and gives True. Without `wait` it gives False if another has it."""
+    folder = os.path.join(root, ".locks")
+    name = hashlib.sha256(os.fsencode(os.path.relpath(subject, root))).hexdigest()[:16]
+    path = os.path.join(folder, f"{name}.lock")
+    with writing(folder), open(path, "a"):
+        lock = filelock.FileLock(path)
+    try:
+        held = _acquire(lock, 0)
+        if wait and not held:
+            if not quiet:
+                messages.say(f"Waiting for the lock {path}: another process is writing {subject}.")
+            held = _acquire(lock, -1)
+    except (OSError, NotImplementedError) as error:
+        raise StorageError(
+            f"Cannot take the lock {path}: {error}. Prepare on a file system that has locks; reading needs none."
+        ) from error
+    try:
+        yield held
+    finally:
+        lock.release()
+
+
+def _acquire(lock: filelock.BaseFileLock, seconds: float) -> bool:
+    try:
+        lock.acquire(seconds)
+    except filelock.Timeout:
+        return False
+    return True

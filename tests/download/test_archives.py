@@ -1,0 +1,79 @@
+import bz2
+import gzip
+import lzma
+import tarfile
+
+import pytest
+
+import nock
+from nock.download import archives, compression
+from tests.builders import tar, write, zipped
+
+MEMBERS = {"a/one.txt": b"1", "a/é two.txt": b"22" * 600, "b/" + "long" * 40 + ".txt": b"", "last": b"end"}
+FORMS = {
+    "zip": zipped,
+    **{mode: lambda members, mode=mode: tar(members, f"w:{mode}") for mode in ("", "gz", "bz2", "xz")},
+}
+FORMS["gnu"] = lambda members: tar(members, format=tarfile.GNU_FORMAT)
+
+
+def read(path):
+    return {name: file.read() for name, file in archives.members(path)}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_streaming_and_extracting_give_every_member(tmp_path, form):
+    path = write(tmp_path, {"archive": FORMS[form](MEMBERS)}) / "archive"
+    folder = archives.extract(path, tmp_path / "out")
+    found = {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    assert read(path) == found == MEMBERS
+
+
+@pytest.mark.parametrize("codec", [gzip, bz2, lzma])
+def test_a_compressed_file_extracts_to_a_file(tmp_path, codec):
+    path = write(tmp_path, {"a.txt.z": codec.compress(b"text")}) / "a.txt.z"
+    assert archives.extract(path, tmp_path / "out").read_bytes() == b"text"
+
+
+@pytest.mark.parametrize(
+    "archive",
+    [
+        *[
+            form({name: b"x"})
+            for form in (tar, zipped)
+            for name in ("../out", "/abs", "a/../../out", "..\\out", "C:/out")
+        ],
+        tar({"link": (tarfile.SYMTYPE, "../.."), "link/out": b"x"}),
+        tar({"link": (tarfile.SYMTYPE, "/abs")}),
+        tar({"link": (tarfile.LNKTYPE, "../out")}),
+    ],
+    ids=lambda archive: "",
+)
+def test_no_member_lands_outside(tmp_path, archive):
+    path = write(tmp_path, {"archive": archive}) / "archive"
+    for attempt in (read, lambda path: archives.extract(path, tmp_path / "a" / "b")):
+        with pytest.raises(nock.NockError, match="outside its folder"):
+            attempt(path)
+    assert [file.name for file in tmp_path.rglob("*") if file.is_file() and file.suffix != ".lock"] == ["archive"]
+
+
+def test_a_link_inside_becomes_a_copy(tmp_path):
+    path = write(tmp_path, {"t": tar({"d/link": (tarfile.SYMTYPE, "../file"), "file": b"x"})}) / "t"
+    link = archives.extract(path, tmp_path / "out") / "d" / "link"
+    assert link.read_bytes() == b"x" and not link.is_symlink()
+
+
+@pytest.mark.parametrize(("form", "keep"), [("", 1024), ("", 2300), ("gz", 150), ("zip", 200)])
+def test_a_cut_archive_is_an_error_not_fewer_members(tmp_path, form, keep):
+    path = write(tmp_path, {"archive": FORMS[form](MEMBERS)[:keep]}) / "archive"
+    with pytest.raises(nock.NockError, match="archive"):
+        read(path)
+
+
+@pytest.mark.parametrize("form", ["gz", "zip"])
+def test_expansion_and_depth_past_the_limits_are_refused(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(compression, "FREE_BYTES", 1000)
+    write(tmp_path, {"bomb": FORMS[form]({"zeros": bytes(30_000_000)}), "deep": FORMS[form]({"d/" * 200 + "f": b""})})
+    for name in ("bomb", "deep"):
+        with pytest.raises(nock.NockError, match="past the limit"):
+            archives.extract(tmp_path / name, tmp_path / "out")
