@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from nock.system import moved as _moved
 from nock.system.lazy import exports as _exports
-
-__version__ = "0.1.0"
+from nock.system.providers import PROVIDERS as _PROVIDERS
+from nock.system.release import __version__ as __version__
 
 if TYPE_CHECKING:
     from nock import (
@@ -71,11 +71,7 @@ __getattr__, __dir__ = _exports(
 )
 
 
-def _cache_store(node: Any, path: Any) -> Any:
-    """Where `Dataset.cache` writes. It is joined up here, so that `pipeline` knows nothing of files."""
-    return importlib.import_module("nock.core.cache").store(node, path)
-
-
-def _display() -> Any:
-    """What renders datasets in a notebook."""
-    return importlib.import_module("nock.reports.html")
+_PROVIDERS["cache"] = "nock.core.cache:store"
+_PROVIDERS["dataset card"] = "nock.reports.html:dataset_card"
+_PROVIDERS["info card"] = "nock.reports.html:info_card"
+_moved.install()

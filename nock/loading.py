@@ -38,7 +38,7 @@ def builder(
     match = re.fullmatch(NAME, name) if isinstance(name, str) and "data_files" not in options else None
     if match:
         named = {key: value for key, value in zip(("config", "version"), match.groups()[1:], strict=True) if value}
-        for key in named.keys() & options.keys():
+        if key := min(named.keys() & options.keys(), default=None):
             raise InvalidValueError(f"The {key} is given twice: in {name!r}, and as {key}={options[key]!r}.")
         cls = registry.find(match[1], CATALOG)
         # `mnist/photos` may be a folder, if it is no config.
@@ -88,7 +88,7 @@ def _stored(name: str, data_dir: Location | None, options: dict[str, Any]) -> St
         and each.version.match(options.get("version") or "*.*.*")
         and each._max_examples == options.get("max_examples")
     ]
-    for keyword in options.keys() - {"config", "version", "max_examples"} if found else ():
+    if found and (keyword := min(options.keys() - {"config", "version", "max_examples"}, default=None)):
         raise InvalidTypeError(f"{name} is opened without its builder, so nothing knows the keyword {keyword!r}.")
     if len(configs := sorted({str(each._config_name) for each in found})) > 1:
         raise InvalidValueError(

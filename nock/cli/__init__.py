@@ -12,9 +12,10 @@ from typing import Any
 
 import click
 
-from nock import __version__, kernel
+from nock import kernel
 from nock.errors import NockError
 from nock.system import messages
+from nock.system.release import __version__
 
 COMMANDS = ("list", "info", "prepare", "show", "audit", "verify", "export", "mirror", "remove", "new")
 _FLAGS = {

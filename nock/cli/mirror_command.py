@@ -31,7 +31,7 @@ def command(names: tuple[str, ...], folder: Path, trust: tuple[str, ...], data_d
         if hasattr(builder, "_import"):
             raise InvalidValueError("Your own files need no mirror. Copy them.")
         downloads = build.download_manager(
-            builder, builder._adopt(None), build.Options(trusted=settings.trusted(trust))
+            builder, builder._adopt(None), build.BuildOptions(trusted=settings.trusted(trust))
         )
         build.fetch(builder, downloads)
         for path, source in downloads._fetched.items():

@@ -36,8 +36,8 @@ def command(name: str, folder: Path) -> None:
         raise InvalidValueError(f"Python or the catalog already uses the name {name!r}. Choose another.")
     words = {"name": name, "Name": name.title().replace("_", "")}
     files = {folder / string.Template(target).substitute(words): template for target, template in _FILES.items()}
-    for path in filter(Path.exists, files):
-        raise StorageError(f"{path} exists, so nothing was written.")
+    if present := [path for path in files if path.exists()]:
+        raise StorageError(f"{present[0]} exists, so nothing was written.")
     for path, template in files.items():
         text = resources.files("nock.cli").joinpath("templates").joinpath(template).read_text("utf-8")
         with writing(path.parent):

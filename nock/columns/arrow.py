@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nock import columns
-from nock.columns import Bits, Blobs, Nullable, Strings
-from nock.columns.ragged import Ragged
+from nock.columns.kinds import Bits, Blobs, Nullable, Strings, count, objects
+from nock.columns.ragged import Ragged, ragged_of
 from nock.errors import InvalidTypeError
 
 _types = pa.types
@@ -24,7 +23,7 @@ def to_batch(fields: dict[str, Any]) -> pa.RecordBatch:
 
 
 def to_array(column: Any, validity: pa.Buffer | None = None) -> pa.Array:
-    length = columns.count(column)
+    length = count(column)
     if isinstance(column, Nullable):
         return to_array(column.values, _pack(column.valid[:]))
     if isinstance(column, dict):
@@ -36,7 +35,7 @@ def to_array(column: Any, validity: pa.Buffer | None = None) -> pa.Array:
         return pa.Array.from_buffers(kind, length, [validity, _buffer(column.offsets), _buffer(column.values)])
     if isinstance(column, Ragged):
         if column.shapes is not None:
-            return to_array({"values": Ragged._of(column.values, column.offsets), "shape": column.shapes}, validity)
+            return to_array({"values": ragged_of(column.values, column.offsets), "shape": column.shapes}, validity)
         child = to_array(column.values)
         return pa.Array.from_buffers(
             pa.large_list(child.type), length, [validity, _buffer(column.offsets)], children=[child]
@@ -92,14 +91,16 @@ def _values(array: pa.Array) -> Any:
             return Bits(child.packed, (length, size, *child.shape[1:]), child.skip)
         if isinstance(child, np.ndarray):
             return child.reshape(length, size, *child.shape[1:])
-        return Ragged._of(child, np.arange(length + 1, dtype=np.int64) * size)
+        return ragged_of(child, np.arange(length + 1, dtype=np.int64) * size)
     large = str(kind).startswith("large_")
     if _types.is_list(kind) or _types.is_large_list(kind):
         offsets, first, last = _offsets(array, large)
-        return Ragged._of(from_array(array.values.slice(first, last - first)), offsets)
+        return ragged_of(from_array(array.values.slice(first, last - first)), offsets)
     if str(kind).removeprefix("large_") in ("string", "binary"):
         offsets, first, last = _offsets(array, large)
-        return (Strings if str(kind).endswith("string") else Blobs)._of(_view(array, 2, np.uint8)[first:last], offsets)
+        return ragged_of(
+            _view(array, 2, np.uint8)[first:last], offsets, None, Strings if "string" in str(kind) else Blobs
+        )
     if _types.is_date32(kind):
         return _view(array, 1, np.int32)[array.offset :][:length].astype("datetime64[D]")
     return _view(array, 1, numpy_dtype(kind))[array.offset :][:length]
@@ -155,12 +156,12 @@ def over_leaves(values: Any, offsets: np.ndarray) -> Any:
     """Ragged rows of `values`. A sequence of dicts is a dict of sequences."""
     if isinstance(values, dict):
         return {name: over_leaves(child, offsets) for name, child in values.items()}
-    return Ragged._of(values, offsets)
+    return ragged_of(values, offsets)
 
 
 def with_gaps(values: Any, valid: np.ndarray) -> Any:
     if isinstance(values, dict):
         return {name: with_gaps(child, valid) for name, child in values.items()}
-    out = columns.objects(values, len(valid))
+    out = objects(values, len(valid))
     out[~valid] = None
     return out

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
@@ -45,32 +46,25 @@ class Ragged:
         if self.shapes is not None and not np.array_equal(self.shapes.prod(axis=-1), np.diff(self.offsets)):
             raise InvalidValueError("shapes must give one shape for each row, with as many values as that row has.")
 
-    @classmethod
-    def _of(cls: type[_Self], values: Any, offsets: np.ndarray, shapes: np.ndarray | None = None) -> _Self:
-        """Skips the constructor's checks, for arrays that nock made itself."""
-        self = object.__new__(cls)
-        self.values, self.offsets, self.shapes = values, offsets, shapes
-        return self
-
     @staticmethod
     def from_rows(rows: Iterable[Any], dtype: Any = None) -> Ragged:
         """Joins arrays or lists of one rank."""
         rows = list(rows)
         if any(isinstance(row, Ragged) for row in rows):
-            return Ragged._of(Ragged.from_rows(itertools.chain(*rows), dtype), offsets_of([len(row) for row in rows]))
+            return ragged_of(Ragged.from_rows(itertools.chain(*rows), dtype), offsets_of([len(row) for row in rows]))
         arrays = [as_array(row, dtype) for row in rows]
         # An empty list says nothing about its dtype or rank.
         telling = [array for array, row in zip(arrays, rows, strict=True) if array.size or not isinstance(row, list)]
         if not telling:
-            return Ragged._of(np.empty(0, dtype or np.int64), np.zeros(len(rows) + 1, np.int64))
+            return ragged_of(np.empty(0, dtype or np.int64), np.zeros(len(rows) + 1, np.int64))
         ranks = {array.ndim for array in telling}
         if len(ranks) > 1 or 0 in ranks:
             raise InvalidValueError(f"Rows must share one rank of at least 1, but have ranks {sorted(ranks)}.")
         if len({array.shape[1:] for array in telling}) == 1:
-            return Ragged._of(np.concatenate(telling), offsets_of([len(array) for array in arrays]))
+            return ragged_of(np.concatenate(telling), offsets_of([len(array) for array in arrays]))
         values = np.concatenate([array.reshape(-1) for array in telling])
         shapes = np.array([array.shape + (0,) * (max(ranks) - array.ndim) for array in arrays], np.int64)
-        return Ragged._of(values, offsets_of([array.size for array in arrays]), shapes)
+        return ragged_of(values, offsets_of([array.size for array in arrays]), shapes)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -106,17 +100,25 @@ class Ragged:
                 if type(self.values) is dict
                 else self.values[span]
             )
-            return self._of(values, bounds - first, shapes)
+            return ragged_of(values, bounds - first, shapes, type(self))
         if isinstance(index, (slice, list)) or np.ndim(index):
-            from nock.columns import take
-
-            return take(self, np.arange(len(self))[index])
+            return self._take(np.arange(len(self))[index])
         row = operator.index(index)
         if not -len(self) <= row < len(self):
             raise OutOfBoundsError(f"Row {row} is out of range for {len(self)} rows.")
         row %= len(self)
         values = self.values[self.offsets[row] : self.offsets[row + 1]]
         return values if self.shapes is None else values.reshape(self.shapes[row])
+
+    def _take(self, rows: np.ndarray) -> Ragged:
+        begin, end = self.offsets[rows], self.offsets[rows + 1]
+        offsets, values = offsets_of(end - begin), self.values
+        if isinstance(values, np.ndarray):
+            taken = np.empty((offsets[-1], *values.shape[1:]), values.dtype)
+            copier([values]).take_spans([values], None, begin, end, item_bytes(values), taken)
+        else:
+            taken = values[places_of(begin, offsets)]
+        return ragged_of(taken, offsets, None if self.shapes is None else self.shapes[rows], type(self))
 
     def __iter__(self) -> Iterator[Any]:
         bounds = self.offsets.tolist()
@@ -149,26 +151,9 @@ class Ragged:
                 target[tuple(map(slice, row[:width].shape))] = row[:width]
             return out
         out = np.empty((len(lengths), width, *values.shape[1:]), values.dtype)
-        if values.dtype.hasobject:
-            from nock.kernel.rows import pad
-
-            pad(values, self.offsets, fill, out)
-        else:
-            _rows.pad(np.ascontiguousarray(values), self.offsets, fill, out)
+        values = np.ascontiguousarray(values)
+        copier([values]).pad(values, self.offsets, fill, out)
         return out
-
-    def _padded_batches(self, size: int, value: Any) -> Iterator[Any]:
-        """`pad` of each `size` rows, with the work that they share done once."""
-        starts, values = range(0, len(self), size), self.values
-        if self.shapes is not None or not isinstance(values, np.ndarray) or values.dtype.hasobject:
-            yield from (self[start : start + size].pad(value) for start in starts)
-            return
-        values, fill, offsets = np.ascontiguousarray(values), _fill(value, values), self.offsets
-        inner, dtype = values.shape[1:], values.dtype
-        for start, width in zip(starts, self.lengths.reshape(-1, size).max(axis=1).tolist(), strict=True):
-            out = np.empty((size, width, *inner), dtype)
-            _rows.pad(values, offsets[start : start + size + 1], fill, out)
-            yield out
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if len({row.shape for row in self}) > 1:
@@ -182,6 +167,45 @@ class Ragged:
 
     def __repr__(self) -> str:
         return f"Ragged(shape={self.shape}, dtype={self.dtype}, lengths={np.array2string(self.lengths, threshold=12)})"
+
+
+def ragged_of(values: Any, offsets: np.ndarray, shapes: Any = None, kind: type[_Self] = Ragged) -> _Self:  # type: ignore[assignment]
+    """Skips the constructor's checks, for arrays that nock made itself."""
+    rows = object.__new__(kind)
+    rows.values, rows.offsets, rows.shapes = values, offsets, shapes
+    return rows
+
+
+def padded_batches(rows: Ragged, size: int, value: Any) -> Iterator[Any]:
+    """`pad` of each `size` rows, with the work that they share done once."""
+    starts, values = range(0, len(rows), size), rows.values
+    if rows.shapes is not None or not isinstance(values, np.ndarray) or values.dtype.hasobject:
+        yield from (rows[start : start + size].pad(value) for start in starts)
+        return
+    values, fill, offsets = np.ascontiguousarray(values), _fill(value, values), rows.offsets
+    inner, dtype = values.shape[1:], values.dtype
+    for start, width in zip(starts, rows.lengths.reshape(-1, size).max(axis=1).tolist(), strict=True):
+        out = np.empty((size, width, *inner), dtype)
+        _rows.pad(values, offsets[start : start + size + 1], fill, out)
+        yield out
+
+
+def copier(arrays: list[np.ndarray]) -> Any:
+    """The kernel copies bytes, which suits neither objects nor strided arrays; its twin copies anything."""
+    if all(array.flags.c_contiguous and not array.dtype.hasobject for array in arrays):
+        return _rows
+    from nock.kernel import rows
+
+    return rows
+
+
+def item_bytes(array: Any) -> int:
+    return int(getattr(array, "itemsize", 1) * math.prod(array.shape[1:]))
+
+
+def places_of(begins: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The place of each value, for rows that start at `begins` and are to be laid out by `offsets`."""
+    return np.arange(offsets[-1]) + (begins - offsets[:-1]).repeat(np.diff(offsets))  # type: ignore[no-any-return]
 
 
 def _fill(value: Any, values: np.ndarray) -> np.ndarray:

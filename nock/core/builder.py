@@ -174,7 +174,9 @@ class DatasetBuilder:
             raise UnsupportedError("nock stores Arrow files only. For other formats, see `nock export`.")
         if download_config and download_config.max_examples_per_split is not None:
             self._max_examples = whole_number("max_examples_per_split", download_config.max_examples_per_split, 1)
-        build.ensure(self, build.Options.of(executor, force, trust, max_shard_bytes, download_dir, download_config))
+        build.ensure(
+            self, build.BuildOptions.of(executor, force, trust, max_shard_bytes, download_dir, download_config)
+        )
 
     def as_dataset(
         self,

@@ -81,7 +81,7 @@ def _key(node: Node) -> str:
         function = getattr(step, "function", None)
         own = getattr(function, "__self__", None) is step
         code.add(
-            str(index), (step.label, str(step), step.lane, step.length, features, source, None if own else function)
+            str(index), (step.label, str(step), step.rank, step.length, features, source, None if own else function)
         )
     return str(code)
 

@@ -86,9 +86,9 @@ class IMDBReviews(GeneratorBasedBuilder):
         )
 
     def _encoder(self, vocabulary: download.Resource, dl_manager: download.DownloadManager | None = None) -> Any:
-        from nock.core.prepare.build import Options, download_manager
+        from nock.core.prepare.build import BuildOptions, download_manager
 
-        path = (dl_manager or download_manager(self, None, Options())).download(vocabulary)
+        path = (dl_manager or download_manager(self, None, BuildOptions())).download(vocabulary)
         return SubwordTextEncoder.load_from_file(path.with_suffix(""))
 
     def _split_generators(self, dl_manager: download.DownloadManager) -> Any:

@@ -22,8 +22,8 @@ def members(archive: Path, *endings: str) -> list[bytes]:
     found: dict[str, bytes] = {}
     for name, file in archives.members(archive):
         found |= {ending: file.read() for ending in endings if f"/{name}".endswith(f"/{ending}")}
-    for ending in set(endings) - found.keys():
-        raise InvalidValueError(f"The archive {archive} has no {ending}.")
+    if absent := set(endings) - found.keys():
+        raise InvalidValueError(f"The archive {archive} has no {min(absent)}.")
     return [found[ending] for ending in endings]
 
 

@@ -82,8 +82,8 @@ def apply(feature: Feature, decoders: Any, name: str = "") -> Feature:
     if isinstance(feature, Wrapper):
         return feature._replace(lambda _, child: apply(child, decoders, name))
     if isinstance(feature, FeaturesDict) and isinstance(decoders, Mapping):
-        for key in decoders.keys() - feature.keys():
-            raise unknown("feature", key, feature)
+        if strange := decoders.keys() - feature.keys():
+            raise unknown("feature", strange.pop(), feature)
         return feature._replace(lambda key, child: apply(child, decoders.get(key), key))
     if isinstance(feature, Image) and isinstance(decoders, (SkipDecoding, Resize)):
         return decoders._reader(feature)

@@ -13,10 +13,10 @@ from typing import Any
 import requests
 import urllib3
 
-from nock import __version__
 from nock.errors import DownloadError, StorageError
 from nock.system import messages, settings
 from nock.system.folders import check_space, writing
+from nock.system.release import __version__
 
 ATTEMPTS = 5  # In a row, without getting further.
 MOST_ATTEMPTS = 200

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nock.columns import Strings
-from nock.columns.ragged import Ragged
+from nock.columns.ragged import Ragged, ragged_of
 from nock.encoders import files
 from nock.encoders.encoder import TextEncoder, as_entries, as_text, as_utf8
 from nock.encoders.tokenizer import cutter
@@ -55,13 +55,13 @@ class ByteTextEncoder(TextEncoder):
     def _encode_batch(self, texts: tuple[Any, ...] | Strings) -> Ragged:
         if not self._tokens:
             joined = texts if isinstance(texts, Strings) else Strings.join([as_utf8(text) for text in texts])
-            return Ragged._of(np.add(joined.values, 1, dtype=np.int32), joined.offsets)
+            return ragged_of(np.add(joined.values, 1, dtype=np.int32), joined.offsets)
         # Each token is replaced by one byte that UTF-8 never uses, which then takes the token's id.
         cut = [self._cutter.split(as_text(text)) for text in (texts.decode() if isinstance(texts, Strings) else texts)]
         joined = Strings.join([b"\xff".join([part.encode() for part in parts[::2]]) for parts in cut])
         ids = np.add(joined.values, len(self._tokens) + 1, dtype=np.int32)
         ids[joined.values == 0xFF] = [self._ids[token] for parts in cut for token in parts[1::2]]
-        return Ragged._of(ids, joined.offsets)
+        return ragged_of(ids, joined.offsets)
 
     def decode(self, ids: Any) -> str:
         data = b"".join([self._texts[number] for number in self._checked(ids)])

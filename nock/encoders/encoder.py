@@ -10,7 +10,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import Strings
-from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.ragged import Ragged, offsets_of, ragged_of
 from nock.encoders.files import Saved
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, brief
 
@@ -36,7 +36,7 @@ class TextEncoder(Saved):
 
     def _encode_batch(self, texts: tuple[Any, ...] | Strings) -> Ragged:
         rows = [self.encode(text) for text in (texts.decode() if isinstance(texts, Strings) else texts)]
-        return Ragged._of(np.fromiter(itertools.chain(*rows), np.int32), offsets_of([len(row) for row in rows]))
+        return ragged_of(np.fromiter(itertools.chain(*rows), np.int32), offsets_of([len(row) for row in rows]))
 
     def decode_batch(self, rows: Iterable[Any]) -> list[str]:
         """The text of each row of a `Ragged`, a padded array or a list of lists."""

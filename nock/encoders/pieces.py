@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from nock import kernel
-from nock.columns.ragged import Ragged
+from nock.columns.ragged import Ragged, ragged_of
 from nock.kernel.subwords import ESCAPE, SPACE_MARK
 
 subwords = kernel.load("subwords")
@@ -53,4 +53,4 @@ def _word_bits() -> bytes:
 
 def encode_many(vocabulary: Any, source: Any, offsets: np.ndarray | None, mode: int) -> Ragged:
     ids, bounds = subwords.encode_many(vocabulary, source, offsets, mode)
-    return Ragged._of(np.frombuffer(ids, np.int32), np.frombuffer(bounds, np.int64))
+    return ragged_of(np.frombuffer(ids, np.int32), np.frombuffer(bounds, np.int64))

@@ -12,7 +12,7 @@ import numpy as np
 
 from nock import kernel
 from nock.columns import Strings
-from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.ragged import Ragged, offsets_of, ragged_of
 from nock.encoders import files, pieces
 from nock.encoders.byte import BYTES
 from nock.encoders.encoder import TextEncoder, as_entries, as_text
@@ -87,7 +87,7 @@ class SubwordTextEncoder(TextEncoder):
 
         if len(spans) == 1:
             part = encode(spans[0])
-            return Ragged._of(part.values.copy(), part.offsets.copy())
+            return ragged_of(part.values.copy(), part.offsets.copy())
         # There is at most one id for a byte. Room that is never written takes no memory, and is given back.
         values, lengths, filled = np.empty(offsets[-1], np.int32), [], 0
         with ThreadPoolExecutor(kernel.cores()) as pool:
@@ -98,7 +98,7 @@ class SubwordTextEncoder(TextEncoder):
                 filled += len(part.values)
                 lengths.append(part.lengths)
         values.resize(filled, refcheck=False)
-        return Ragged._of(values, offsets_of(np.concatenate(lengths)))
+        return ragged_of(values, offsets_of(np.concatenate(lengths)))
 
     def decode(self, ids: Any) -> str:
         return b"".join(map(self._texts.__getitem__, self._checked(ids))).decode(errors="replace")

@@ -7,13 +7,14 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
 from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, brief
 from nock.features import serial
 from nock.features.types.containers import as_feature
+from nock.importing.options import ImportOptions, WrongGuess
 from nock.store.info import DatasetInfo
 from nock.system import messages, settings
 
@@ -21,24 +22,6 @@ if TYPE_CHECKING:
     from nock.download.manager import DownloadManager
 
 FORMATS = ("arrow", "csv", "json", "jsonl", "npy", "npz", "parquet", "text", "tsv")
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    label: str | None = None
-    features: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    column_names: Sequence[str] | None = None
-    header: bool | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    quoting: bool | None = None
-    encoding: str = "utf-8-sig"
-    format: str | None = None
-    skip_unreadable: bool = False
-
-
-class Guessed(Exception):
-    """What was inferred from the start of the data does not hold for all of it."""
 
 
 class Files(GeneratorBasedBuilder, register=False):
@@ -59,12 +42,12 @@ class Files(GeneratorBasedBuilder, register=False):
         if data_files is not None and source in FORMATS:
             source, options = None, {"format": source, **options}
         paths = _paths(source, data_files)
-        chosen = _checked(Options(**{name: value for name, value in options.items() if value is not None}))
+        chosen = _checked(ImportOptions(**{name: value for name, value in options.items() if value is not None}))
         self._inputs = [path for listed in paths.values() for path in listed]
         stem = os.path.basename(messages.redact(self._inputs[0]).partition("?")[0].rstrip("/")).split(".")[0]
         self.name = f"local_{re.sub('[^a-z0-9]+', '_', stem.lower())[:40].strip('_') or 'files'}"
         # Only what differs from the defaults counts, so a later option leaves stored imports where they are.
-        given = {name: value for name, value in vars(chosen).items() if value != getattr(Options(), name)}
+        given = {name: value for name, value in vars(chosen).items() if value != getattr(ImportOptions(), name)}
         described = json.dumps([list(paths.items()), serial.to_json(given, vocabularies=True)])
         super().__init__(
             data_dir=data_dir,
@@ -102,7 +85,7 @@ class Files(GeneratorBasedBuilder, register=False):
                 try:
                     stored = build()
                     break
-                except Guessed:
+                except WrongGuess:
                     plan.survey()
         finally:
             self._import["plan"] = None
@@ -141,7 +124,7 @@ def _absolute(path: str, base: str) -> str:
     return os.path.abspath(os.path.join(base if os.path.isdir(base) else "", os.path.expanduser(path)))
 
 
-def _checked(options: Options) -> Options:
+def _checked(options: ImportOptions) -> ImportOptions:
     import codecs
 
     try:

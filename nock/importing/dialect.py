@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from nock.errors import InvalidValueError, brief
-from nock.importing.builder import Options
 from nock.importing.entries import Entry
+from nock.importing.options import ImportOptions
 from nock.importing.report import Report
 
 SAMPLE_CHARACTERS = 1 << 18
@@ -36,7 +36,7 @@ class Dialect:
     spaced: bool  # A space follows each separator.
 
 
-def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dialect:
+def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -> Dialect:
     with entry.text(options.encoding) as file:
         sample = file.read(SAMPLE_CHARACTERS).removeprefix("\ufeff")
         sample += file.readline(SAMPLE_CHARACTERS * 64) + file.readline(SAMPLE_CHARACTERS * 64)
@@ -73,9 +73,9 @@ def sniff(entry: Entry, options: Options, report: Report, quoting: bool) -> Dial
         raise InvalidValueError(
             f"{entry} has {len(first)} columns, separated by {delimiter!r}, and column_names has {len(names)}."
         )
-    for name in (name for name, count in Counter(names).items() if count > 1):
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InvalidValueError(
-            f"{entry} has two columns called {name!r}. Rename one, or give column_names with header=True."
+            f"{entry} has two columns called {repeated[0]!r}. Rename one, or give column_names with header=True."
         )
     unnamed = frozenset(name for name, own in zip(names, given, strict=True) if not own)
     spaced = (
@@ -166,7 +166,7 @@ def _names_numbers(rows: list[list[str]]) -> bool:
     return sum(all(map(_is_number, column)) for column in zip(*rows[1:], strict=False)) > 1
 
 
-def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: Options) -> bool:
+def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: ImportOptions) -> bool:
     if options.header is not None:
         return options.header
     numeric = [

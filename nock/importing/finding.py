@@ -10,15 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nock.core.prepare.build import Options as BuildOptions
-from nock.core.prepare.build import download_manager
+from nock.core.prepare.build import BuildOptions, download_manager
 from nock.core.prepare.examples import check_split
 from nock.download import archives
 from nock.errors import InvalidValueError, MissingFileError
-from nock.importing.builder import Options
 from nock.importing.entries import Entry, natural
 from nock.importing.folders import FolderPlan
 from nock.importing.joining import Join
+from nock.importing.options import ImportOptions
 from nock.importing.report import Report
 from nock.importing.splitting import SPLIT, with_splits
 from nock.importing.tables import TablePlan
@@ -35,7 +34,9 @@ _MEDIA = ("image", "audio")
 _FEW = 10
 
 
-def plan(builder: Any, paths: dict[str | None, list[str]], options: Options, thorough: bool) -> TablePlan | FolderPlan:
+def plan(
+    builder: Any, paths: dict[str | None, list[str]], options: ImportOptions, thorough: bool
+) -> TablePlan | FolderPlan:
     report, found = Report(), []
     for split, listed in paths.items():
         named = split and check_split(split)
@@ -49,9 +50,9 @@ def plan(builder: Any, paths: dict[str | None, list[str]], options: Options, tho
     report.ignored += [entry.name for entry in found if entry.family != kind and entry.family != "table"]
     if None in paths:
         wanted = with_splits(wanted, kind, report)
-    for split in paths.keys() - {None} - {entry.split for entry in wanted}:
+    if bare := [split for split in paths if split and all(entry.split != split for entry in wanted)]:
         raise InvalidValueError(
-            f"The split {split!r} has no {kind} files, as the others have: {messages.redact(paths[split][0])}."
+            f"The split {bare[0]!r} has no {kind} files, as the others have: {messages.redact(paths[bare[0]][0])}."
         )
     made: TablePlan | FolderPlan
     if kind in _MEDIA or (kind == "text" and (beside or any(entry.folder for entry in wanted))):
@@ -63,7 +64,7 @@ def plan(builder: Any, paths: dict[str | None, list[str]], options: Options, tho
     return made
 
 
-def _entries(path: str, builder: Any, options: Options, report: Report) -> Iterator[Entry]:
+def _entries(path: str, builder: Any, options: ImportOptions, report: Report) -> Iterator[Entry]:
     if re.match("https?://", path) or (settings.is_url(path) and _ARCHIVE.search(path)):
         path = str(download_manager(builder, None, BuildOptions.afresh()).download(path))
     listed = _remote(path) if settings.is_url(path) else _local(path, builder._root)
@@ -133,7 +134,7 @@ def _remote(url: str) -> list[tuple[str, str, int]]:
         ]
 
 
-def _kind(found: list[Entry], paths: dict[str | None, list[str]], options: Options) -> str:
+def _kind(found: list[Entry], paths: dict[str | None, list[str]], options: ImportOptions) -> str:
     """What most of the files are. Pictures and recordings often have a text file each, so they win a tie."""
     counts = Counter(entry.family for entry in found if entry.family)
     if not counts:
@@ -147,7 +148,7 @@ def _kind(found: list[Entry], paths: dict[str | None, list[str]], options: Optio
     return max(counts, key=lambda kind: (counts[kind] * (1 + (kind in _MEDIA)), kind == "table"))
 
 
-def _only_illustrate(found: list[Entry], kind: str, options: Options) -> bool:
+def _only_illustrate(found: list[Entry], kind: str, options: ImportOptions) -> bool:
     """Whether the pictures are a few plots beside a table: in no classes, and named by no column."""
     media, beside = ([entry for entry in found if entry.family == family] for family in (kind, "table"))
     few = kind in _MEDIA and len(media) < _FEW and len({entry.name.rpartition("/")[0] for entry in media}) == 1

@@ -16,9 +16,9 @@ from nock.core.generation import Part
 from nock.errors import InvalidValueError, MissingExtraError, NockError, unknown
 from nock.features import pictures
 from nock.features.types import audio
-from nock.importing.builder import Guessed, Options
 from nock.importing.entries import Entry
 from nock.importing.joining import Item, Join, composed
+from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.report import Report, class_names, some
 from nock.store.info import DatasetInfo
 from nock.system.messages import counted
@@ -27,7 +27,7 @@ PART_FILES = 1000
 
 
 class FolderPlan:
-    def __init__(self, join: Join, options: Options, report: Report) -> None:
+    def __init__(self, join: Join, options: ImportOptions, report: Report) -> None:
         self.kind = kind = join.kind
         self.options, self.report, self._surveyed = options, report, False
         self.items = join.items()
@@ -42,8 +42,8 @@ class FolderPlan:
             self.label = "label"
             for _, entry, others in self.items:
                 others["label"] = composed(entry.folder) or -1
-        for name in options.features.keys() - self.columns.keys() - {kind}:
-            raise unknown("column", name, [kind, *self.columns])
+        if strange := options.features.keys() - self.columns.keys() - {kind}:
+            raise unknown("column", min(strange), [kind, *self.columns])
         # Two folders of one split may hold the same names.
         seen: Counter[Any] = Counter()
         for place, (key, entry, others) in enumerate(self.items):
@@ -147,7 +147,7 @@ def generate(items: list[Item], kind: str, encoding: str) -> Iterator[tuple[str,
             raise
         except NockError as error:
             if getattr(error, "path", (kind,))[:1] == (kind,):
-                raise Guessed from error
+                raise WrongGuess from error
             raise
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from nock import features
 from nock.errors import InvalidValueError, NockError
 from nock.importing import splitting, tables
-from nock.importing.builder import Guessed, Options
 from nock.importing.entries import Entry
+from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.report import Report, some
 from nock.system.messages import counted
 
@@ -28,7 +28,9 @@ def composed(name: str) -> str:
 class Join:
     """Finds the tables that have a column naming the files, by a path from the table or by a bare name."""
 
-    def __init__(self, kind: str, entries: list[Entry], beside: list[Entry], options: Options, report: Report) -> None:
+    def __init__(
+        self, kind: str, entries: list[Entry], beside: list[Entry], options: ImportOptions, report: Report
+    ) -> None:
         self.kind, self.entries, self.beside, self.report = kind, entries, beside, report
         self.options = dataclasses.replace(options, features={k: v for k, v in options.features.items() if k != kind})
         self.columns: dict[str, Any] = {}
@@ -69,7 +71,7 @@ class Join:
             first = next(
                 (block for block in self._reader(table).blocks(None, tables.Shape().schema) if len(block)), None
             )
-        except (NockError, Guessed):
+        except (NockError, WrongGuess):
             if _is_metadata(table):
                 raise
             return None
@@ -96,7 +98,7 @@ class Join:
                         return
                     if column in block.column_names:
                         named.update(self._find(table, value) for value in block[column].to_pylist())
-            except (NockError, Guessed):
+            except (NockError, WrongGuess):
                 return  # The import itself says what is wrong.
         covered, sizes = (Counter(entry.split for entry in held if entry) for held in (named, self.entries))
         if self.naming and all(2 * covered[split] < size for split, size in sizes.items()):

@@ -12,22 +12,22 @@ import numpy as np
 import pyarrow as pa
 
 from nock.importing import cells
-from nock.importing.builder import Options
 from nock.importing.entries import Entry
+from nock.importing.options import ImportOptions
 from nock.importing.report import Report
 
 
 class Reader:
     """Reads one file as Arrow tables."""
 
-    def __init__(self, entry: Entry, options: Options) -> None:
+    def __init__(self, entry: Entry, options: ImportOptions) -> None:
         self.entry, self.options = entry, options
 
     def start(self, report: Report) -> None:
         """Looks at how the file is laid out."""
 
     def reconsider(self, report: Report) -> None:
-        """Called when `spans` or `blocks` has raised `Guessed`."""
+        """Called when `spans` or `blocks` has raised `WrongGuess`."""
 
     def spans(self) -> Sequence[Any]:
         """Parts of the file that can be read apart. None is all of it."""

@@ -19,12 +19,12 @@ from nock import features
 from nock.core.generation import Columns, Part
 from nock.errors import InvalidValueError, NockError, brief, unknown
 from nock.importing import cells, schemas
-from nock.importing.builder import Guessed, Options
 from nock.importing.chunks import PART_BYTES
 from nock.importing.entries import Entry
 from nock.importing.formats.columnar import Arrow, NumPy, Parquet
 from nock.importing.formats.delimited import Delimited, Lines
 from nock.importing.formats.json_records import JsonRecords
+from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.reader import Reader
 from nock.importing.report import Report, class_names, some
 from nock.store.info import DatasetInfo
@@ -102,7 +102,7 @@ def _widened(known: pa.Field, seen: pa.Field, reader: Reader) -> pa.Field:
 
 
 class TablePlan:
-    def __init__(self, entries: list[Entry], options: Options, report: Report) -> None:
+    def __init__(self, entries: list[Entry], options: ImportOptions, report: Report) -> None:
         self.options, self.report, self.shape = options, report, Shape()
         self.readers = [reader for entry in entries for reader in _readers(entry, options)]
         self._surveyed: Any = None
@@ -120,7 +120,7 @@ class TablePlan:
                 for table in itertools.islice(blocks, most):
                     before = dict(self.shape.fields)
                     self._note(reader, before, self.shape.absorb(reader, table))
-        except Guessed:
+        except WrongGuess:
             reader.reconsider(self.report)
             self._scan(reader, most)
 
@@ -177,10 +177,10 @@ class TablePlan:
                             not self.shape.declared.get(label)
                             and schemas.widened(known, schemas.observed(label, array)).type != known.type
                         ):
-                            raise Guessed
+                            raise WrongGuess
                         for each in pc.value_counts(_as_names(schemas.conformed(array, known.type))).to_pylist():
                             counts[str(reader.entry.split)][each["values"] or ""] += each["counts"]
-        except Guessed:
+        except WrongGuess:
             return self.survey()
         self.shape.no_class = no_class = _no_class(list(counts.values()))
         self.report.set_classes(names := class_names(set().union(*counts.values()) - no_class))
@@ -242,7 +242,7 @@ class TablePlan:
         return self.report.summary(info)
 
 
-def _readers(entry: Entry, options: Options) -> list[Reader]:
+def _readers(entry: Entry, options: ImportOptions) -> list[Reader]:
     reader = READERS[str(entry.format)](entry, options)
     if not isinstance(reader, NumPy) or not (splits := reader.splits()):
         return [reader]
@@ -278,7 +278,7 @@ def generate(work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, An
                 name not in shape.declared and not (name in shape.fields and field.equals(shape.fields[name]))
                 for name, field in seen.fields.items()
             ):
-                raise Guessed
+                raise WrongGuess
             if len(table):
                 try:
                     made = {

@@ -14,7 +14,7 @@ from nock.columns import tree
 from nock.columns.ragged import Ragged
 from nock.columns.spec import Spec, map_known
 from nock.errors import InvalidValueError
-from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Batches, Block, Node, Pass, Request, Rows, Scan, tap
+from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Batches, Block, Node, Pass, Request, Rows, Scan, with_history
 
 
 class Batch(Node):
@@ -87,12 +87,12 @@ class DistributedBatch(Batch):
         self.total = parent.length if parent.length == ENDLESS else parent.finite_length("distributed_batch")
         super().__init__(parent, global_size, drop_remainder)
         self.label = f"distributed_{self.label}"
-        self.global_size, self.world_size, self.lane = global_size, world_size, rank
+        self.global_size, self.world_size, self.rank = global_size, world_size, rank
         self.size, self.remainder = global_size // world_size, 0
         _add_valid(parent.spec, None)
 
     def __repr__(self) -> str:
-        return f"{self.label[:-1]}, world_size={self.world_size}, rank={self.lane})"
+        return f"{self.label[:-1]}, world_size={self.world_size}, rank={self.rank})"
 
     @property
     def spec(self) -> Any:
@@ -100,14 +100,14 @@ class DistributedBatch(Batch):
         return None if self.parent.spec is None else _add_valid(inner, Spec((self.size,), np.dtype(bool)))
 
     def _positions(self, steps: Any) -> np.ndarray:
-        return steps * self.global_size + self.lane * self.size + np.arange(self.size)  # type: ignore[no-any-return]
+        return steps * self.global_size + self.rank * self.size + np.arange(self.size)  # type: ignore[no-any-return]
 
     def rows_of(self, batches: np.ndarray, size: int) -> np.ndarray:
         # Padding is real rows from the start of the epoch, so that it has every shape and range that data has.
         return self._positions(batches[:, None]).reshape(-1) % self.total  # type: ignore[no-any-return]
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
-        requests, seen = tap(requests)
+        requests, seen = with_history(requests)
         steps = itertools.chain.from_iterable(request.rows.tolist() for request in seen)
         for block in super().read(requests, run):
             yield [_add_valid(batch, self._positions(next(steps)) < self.total) for batch in block]

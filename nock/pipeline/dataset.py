@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nock import _cache_store, _display
 from nock.columns import tree
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, brief, whole_number
 from nock.pipeline.batching import Batch, DistributedBatch, Unbatch
 from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import ENDLESS, Apply, Node, Pass, Request
-from nock.pipeline.order import Chance
+from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Pin, Repeat, Shuffle, Slice
 from nock.pipeline.sources import ArrayTable, Feed, Restartable, Source
+from nock.system import providers
 from nock.system.unsupported import missing
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class Dataset:
             raise missing("nock.Dataset", name)
 
     def _repr_html_(self) -> str | None:
-        return _display().dataset_card(self)  # type: ignore[no-any-return]
+        return providers.call("dataset card", self)  # type: ignore[no-any-return]
 
     # Order
 
@@ -126,7 +126,7 @@ class Dataset:
         """
         if buffer_size is not None:
             buffer_size = whole_number("buffer_size", buffer_size, 1)
-        chance = Chance(seed, reorders=True, each_epoch=reshuffle_each_iteration)
+        randomness = Randomness(seed, reorders=True, each_epoch=reshuffle_each_iteration)
         options = f"seed={seed}{'' if reshuffle_each_iteration else ', reshuffle_each_iteration=False'}"
         kind: Callable[..., Node] = Shuffle
         if shard_window is not None:
@@ -134,13 +134,13 @@ class Dataset:
 
             kind = functools.partial(WindowShuffle, window=whole_number("shard_window", shard_window, 1))
             options += f", shard_window={shard_window}"
-        if node := _beneath(self._node, lambda parent: kind(parent, f"shuffle({options})", chance)):
+        if node := _beneath(self._node, lambda parent: kind(parent, f"shuffle({options})", randomness)):
             return Dataset(node)
         if buffer_size is None:
             raise InvalidValueError("These rows cannot be indexed, so shuffle needs a buffer_size. Or shuffle earlier.")
         from nock.pipeline.regrouping import BufferShuffle
 
-        return Dataset(BufferShuffle(self._node, f"shuffle({buffer_size}, {options})", buffer_size, chance))
+        return Dataset(BufferShuffle(self._node, f"shuffle({buffer_size}, {options})", buffer_size, randomness))
 
     def epoch(self, number: int) -> Dataset:
         """This dataset as pass `number` gives it, however many passes have been made."""
@@ -158,7 +158,7 @@ class Dataset:
     def skip(self, count: int) -> Dataset:
         """All but the first `count` elements."""
         count = whole_number("count", count, 0)
-        if any(chance.reorders and chance.each_epoch for chance, _ in self._node.live_chances()):
+        if any(randomness.reorders and randomness.each_epoch for randomness, _ in self._node.random_steps()):
             warnings.warn(
                 "skip follows a shuffle that changes each epoch, so parts made with take and skip will overlap. "
                 "Use train_test_split.",
@@ -174,7 +174,7 @@ class Dataset:
     def _check_share(self, operation: str, count_name: str, count: int, index_name: str, index: int) -> None:
         if whole_number(index_name, index, 0) >= whole_number(count_name, count, 1):
             raise InvalidValueError(f"{index_name} must be below {count_name}, {count}, but is {index}.")
-        if any(node.chance and not node.chance.seeded for node in self._node.walk()):
+        if any(node.randomness and not node.randomness.seeded for node in self._node.walk()):
             raise InvalidValueError(
                 f"{operation} follows a shuffle with no seed, so each process would cut up a different order. "
                 "Give shuffle a seed."
@@ -220,8 +220,8 @@ class Dataset:
         """`function(element, rng)`, with a NumPy generator keyed by the seed, the epoch and the row."""
         from nock.pipeline.mapping import Map
 
-        chance = Chance(whole_number("seed", seed), reorders=False)
-        return Dataset(Map(self._node, function, num_workers=num_workers, processes=processes, chance=chance))
+        randomness = Randomness(whole_number("seed", seed), reorders=False)
+        return Dataset(Map(self._node, function, num_workers=num_workers, processes=processes, randomness=randomness))
 
     def filter(self, predicate: Function) -> Dataset:
         """The elements for which `predicate` is true. The length is then unknown."""
@@ -298,9 +298,9 @@ class Dataset:
         one for each bucket. Other keywords are those of `padded_batch`.
         """
         from nock.pipeline.padding import Pad
-        from nock.pipeline.regrouping import Bucket
+        from nock.pipeline.regrouping import BucketByLength
 
-        return Dataset(Pad(Bucket(self._node, boundaries, batch_size, column, drop_remainder), **padding))
+        return Dataset(Pad(BucketByLength(self._node, boundaries, batch_size, column, drop_remainder), **padding))
 
     def pack(
         self, length: int, *, column: Any = None, split: bool = True, separator: int | None = None, pad_value: int = 0
@@ -367,9 +367,9 @@ class Dataset:
         """
         if self._node.length == ENDLESS:
             self._node.finite_length("cache")
-        if any(chance.each_epoch for chance, _ in self._node.live_chances()):
+        if any(randomness.each_epoch for randomness, _ in self._node.random_steps()):
             warnings.warn("cache keeps one epoch of the random steps before it. Put them after it.", stacklevel=2)
-        return Dataset(Source(_cache_store(self._node, path)))
+        return Dataset(Source(providers.call("cache", self._node, path)))
 
     def profile(self, limit: int = 1000) -> list[Stage]:
         """Reads up to `limit` elements, and prints the time and throughput of each step."""

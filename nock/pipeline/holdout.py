@@ -11,7 +11,7 @@ import numpy as np
 from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline import order
 from nock.pipeline.node import Node
-from nock.pipeline.order import Chance
+from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Subset
 
 _SALT = 0x5B117  # So that a split and a shuffle with one seed are unrelated.
@@ -21,9 +21,9 @@ def hold_order(node: Node) -> Node:
     """The pipeline with each shuffle held at its first order: parts of an order that changes would overlap."""
     other = copy.copy(node)
     other.parents = tuple(map(hold_order, node.parents))
-    if node.chance and node.chance.reorders:
-        other.chance = Chance(node.chance.seed, reorders=True, each_epoch=False)
-        other.chance.seeded = node.chance.seeded
+    if node.randomness and node.randomness.reorders:
+        other.randomness = Randomness(node.randomness.seed, reorders=True, each_epoch=False)
+        other.randomness.seeded = node.randomness.seeded
     return other
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from nock.errors import InvalidTypeError, InvalidValueError, brief
 from nock.pipeline.node import Node, Pass, Scan
-from nock.pipeline.order import Chance
+from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Slice
 from nock.pipeline.sources import Feed
 from nock.system.heap import keep_freed_blocks
@@ -21,12 +21,12 @@ STATE_VERSION = 1
 _DONE: Scan = iter(())
 
 
-def draws_of(node: Node) -> dict[Chance, tuple[int, int]]:
+def draws_of(node: Node) -> dict[Randomness, tuple[int, int]]:
     """The seed and count of each random operation, as they stand."""
-    return {each.chance: (each.chance.seed, each.chance.passes) for each in node.walk() if each.chance}
+    return {each.randomness: (each.randomness.seed, each.randomness.passes) for each in node.walk() if each.randomness}
 
 
-def advance(node: Node, draws: dict[Chance, tuple[int, int]]) -> None:
+def advance(node: Node, draws: dict[Randomness, tuple[int, int]]) -> None:
     """Counts a finished pass that began at `draws`."""
     last = node
     while last.rowwise:
@@ -34,8 +34,8 @@ def advance(node: Node, draws: dict[Chance, tuple[int, int]]) -> None:
     # `take(1)` is how people look at a batch. If it counted, one rank could get an epoch ahead of the others.
     if isinstance(last, Slice) and last.stop == 1:
         return
-    for chance, passes in sorted(node.live_chances(), key=lambda pair: pair[1]):
-        chance.passes = draws[chance][1] + passes
+    for randomness, passes in sorted(node.random_steps(), key=lambda pair: pair[1]):
+        randomness.passes = draws[randomness][1] + passes
 
 
 class DatasetIterator:
@@ -124,10 +124,10 @@ class DatasetIterator:
             raise InvalidValueError("This state is from a pipeline that shares its random operations differently.")
         self.close()
         self._draws = {
-            chance: (seed, passes) for chance, (seed, passes) in zip(self._draws, state["random"], strict=True)
+            randomness: (seed, passes) for randomness, (seed, passes) in zip(self._draws, state["random"], strict=True)
         }
-        for chance, (seed, passes) in self._draws.items():
-            chance.seed, chance.passes = seed, passes
+        for randomness, (seed, passes) in self._draws.items():
+            randomness.seed, randomness.passes = seed, passes
         self._cursor, self._finished = state["position"], False
 
 

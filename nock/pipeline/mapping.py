@@ -16,8 +16,8 @@ from nock.columns.ragged import Ragged
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError, whole_number
 from nock.pipeline import order
-from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, tap
-from nock.pipeline.order import Chance
+from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, with_history
+from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Reindex
 from nock.pipeline.sources import Feed, as_column
 
@@ -40,7 +40,7 @@ def call(function: Callable[..., Any], element: Any, *more: Any) -> Any:
     return function(*element, *more) if type(element) is tuple else function(element, *more)
 
 
-def blame(error: Exception, node: Node, place: tuple[int, int], run: Pass, count: int = 1) -> Exception:
+def with_origin(error: Exception, node: Node, place: tuple[int, int], run: Pass, count: int = 1) -> Exception:
     """Adds to a user's exception which element raised it, and which stored row that was."""
     position, epoch = place
     where = f"element {position}" if count == 1 else f"the {count} elements from {position} on"
@@ -137,16 +137,16 @@ class Map(Node):
         vectorized: bool = False,
         num_workers: int = 0,
         processes: bool = False,
-        chance: Chance | None = None,
+        randomness: Randomness | None = None,
     ) -> None:
         super().__init__(parent)
-        self.function, self.chance, self.processes = function, chance, processes
+        self.function, self.randomness, self.processes = function, randomness, processes
         self.workers = whole_number("num_workers", num_workers, 1 if processes else 0)
         self.vectorized = vectorized and not parent.batched  # A batch is whole columns already.
         name = _name(function)
-        self.label = f"random_map({name}, seed={chance.seed})" if chance else f"map({name})"
+        self.label = f"random_map({name}, seed={randomness.seed})" if randomness else f"map({name})"
         # Two random maps with one seed must not draw the same numbers.
-        self.depth = sum(isinstance(node, Map) and node.chance is not None for node in parent.walk())
+        self.depth = sum(isinstance(node, Map) and node.randomness is not None for node in parent.walk())
         self._spec: Any = None
         # What a queue has given must not wait for what it has yet to give.
         self.live = any(isinstance(node, Feed) and node.live for node in parent.walk())
@@ -159,25 +159,25 @@ class Map(Node):
     def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
         return self.parent.trace(request, run)
 
-    def live_chances(self, passes: int = 1) -> Iterator[tuple[Chance, int]]:
+    def random_steps(self, passes: int = 1) -> Iterator[tuple[Randomness, int]]:
         """Keys hold the epoch of the stored row, so one pass uses up an epoch for each lap of a `repeat` beneath."""
         laps, node = 1, self.parent
         while self.length is not None and (node.rowwise or isinstance(node, Reindex)):
             laps, node = laps * node.stride, node.parent
-        if self.chance:
-            yield self.chance, passes * laps
-        yield from self.parent.live_chances(passes)
+        if self.randomness:
+            yield self.randomness, passes * laps
+        yield from self.parent.random_steps(passes)
 
     def _keys(self, request: Request, run: Pass) -> Iterator[Any]:
         """Keys by stored row, so that a row's draw does not depend on the order, the shard or the rank it is in."""
-        if self.chance is None:
+        if self.randomness is None:
             return itertools.repeat(None)
         origin, found = self.parent.trace(request, run) if self.length is not None else (self.parent, request)
-        lanes = [node.lane for node in origin.walk() if node.lane]
-        return ((*run.key(self.chance, epoch), row, self.depth, *lanes) for row, epoch in found.places())
+        ranks = [node.rank for node in origin.walk() if node.rank]
+        return ((*run.key(self.randomness, epoch), row, self.depth, *ranks) for row, epoch in found.places())
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
-        requests, seen = tap(requests)
+        requests, seen = with_history(requests)
         blocks = run.read(self.parent, requests)
         if self.vectorized:
             places = itertools.chain.from_iterable(request.places() for request in seen)
@@ -196,7 +196,7 @@ class Map(Node):
             (
                 element,
                 (place, epoch),
-                self.chance and next(self._keys(Request(np.array([place]), epoch), run)),
+                self.randomness and next(self._keys(Request(np.array([place]), epoch), run)),
                 (place + 1, after),
             )
             for place, (element, after) in numbered
@@ -232,7 +232,7 @@ class Map(Node):
                 )
             yield from zip(outcome.results, [item[3] for item in group], strict=False)
             if outcome.error is not None:
-                raise blame(outcome.error, self, group[len(outcome.results)][1], run)
+                raise with_origin(outcome.error, self, group[len(outcome.results)][1], run)
             if in_place:
                 break
             if not self.live:
@@ -244,14 +244,14 @@ class Map(Node):
             try:
                 result = task.one(element, key)
             except Exception as error:
-                raise blame(error, self, place, run)  # noqa: B904 - it is the same exception
+                raise with_origin(error, self, place, run)  # noqa: B904 - it is the same exception
             yield result, after
 
     def _by_block(self, tasks: Iterable[tuple[Block, Any, Any]], run: Pass) -> Iterator[tuple[Rows, Any]]:
         work = ((self.parent.join([block]), (place, len(block), cursors)) for block, place, cursors in tasks)
         for outcome, (place, count, cursors) in self._outcomes(WholeBlock(self.function), work, run):
             if outcome.error is not None:
-                raise blame(outcome.error, self, place, run, count)
+                raise with_origin(outcome.error, self, place, run, count)
             if self._spec is None:
                 self._spec = tree.map_leaves(Spec.of_rows, outcome.results[0].columns)
             yield outcome.results[0], cursors
@@ -279,6 +279,6 @@ class Filter(Node):
             try:
                 keep = bool(call(self.function, element))
             except Exception as error:
-                raise blame(error, self, (place, epoch), run)  # noqa: B904 - it is the same exception
+                raise with_origin(error, self, (place, epoch), run)  # noqa: B904 - it is the same exception
             if keep:
                 yield element, (place + 1, after)

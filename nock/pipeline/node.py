@@ -18,7 +18,7 @@ import numpy as np
 from nock import columns
 from nock.columns import tree
 from nock.errors import InvalidTypeError
-from nock.pipeline.order import Chance
+from nock.pipeline.order import Randomness
 
 ENDLESS = 2**62
 REQUEST_ROWS = 8192  # Long enough to hide Python's cost for each request, and short enough to stay in the cache.
@@ -101,7 +101,7 @@ class Stopped(BaseException):
 class Pass:
     """One run over a pipeline: the epochs it started from, and the threads and processes it holds."""
 
-    def __init__(self, draws: dict[Chance, tuple[int, int]], *, serial: bool = False) -> None:
+    def __init__(self, draws: dict[Randomness, tuple[int, int]], *, serial: bool = False) -> None:
         self.draws = draws
         self.serial = serial  # Only a few rows are wanted, so nothing runs ahead.
         self.held: dict[Any, Any] = {}
@@ -113,12 +113,12 @@ class Pass:
     def scan(self, node: Node, cursor: Any, epoch: int) -> Scan:
         return node.scan(cursor, epoch, self)
 
-    def key(self, chance: Chance, epoch: int) -> tuple[int, int]:
+    def key(self, randomness: Randomness, epoch: int) -> tuple[int, int]:
         """The seed and the epoch that a random operation draws from."""
-        seed, first = self.draws.get(chance, (chance.seed, 0))
-        return seed, first + epoch if chance.each_epoch else 0
+        seed, first = self.draws.get(randomness, (randomness.seed, 0))
+        return seed, first + epoch if randomness.each_epoch else 0
 
-    def but(self, **changes: Any) -> Pass:
+    def with_settings(self, **changes: Any) -> Pass:
         """A pass that differs in some settings, and is closed with this one."""
         other = copy.copy(self)
         vars(other).update(changes)
@@ -151,14 +151,18 @@ class Node:
     """One operation. `length` is None for a stream, which can only be scanned."""
 
     label = ""  # Names the operation with every argument that changes its output; a state is checked against it.
-    chance: Chance | None = None
+    randomness: Randomness | None = None
     stride = 1  # Passes over the parents for each pass over this node.
     rowwise = False  # Treats each element alone, so a shuffle may go beneath it.
-    lane = 0  # Tells apart ranks that number their elements alike.
+    rank = 0  # Tells apart ranks that number their elements alike.
 
     def __init__(self, *parents: Node) -> None:
         self.parents = parents
         self.length: int | None = parents[0].length if parents else None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        renamed = {"chance": "randomness", "lane": "rank"}  # As older pickles have them.
+        vars(self).update({renamed.get(name, name): value for name, value in state.items()})
 
     @property
     def parent(self) -> Node:
@@ -205,12 +209,12 @@ class Node:
             yield from parent.walk()
         yield self
 
-    def live_chances(self, passes: int = 1) -> Iterator[tuple[Chance, int]]:
+    def random_steps(self, passes: int = 1) -> Iterator[tuple[Randomness, int]]:
         """The random operations that a pass advances, each with how many passes it makes over them."""
-        if self.chance:
-            yield self.chance, passes
+        if self.randomness:
+            yield self.randomness, passes
         for parent in self.parents:
-            yield from parent.live_chances(passes * self.stride)
+            yield from parent.random_steps(passes * self.stride)
 
     def join(self, blocks: Sequence[Block]) -> Any:
         """Blocks of this node's elements as one batch."""
@@ -261,7 +265,7 @@ def _consecutive(start: int, stop: int, epoch: int, size: int) -> Iterator[Reque
         start, size = start + size, min(2 * size, REQUEST_ROWS)
 
 
-def tap(requests: Iterable[Request]) -> tuple[Iterator[Request], Iterator[Request]]:
+def with_history(requests: Iterable[Request]) -> tuple[Iterator[Request], Iterator[Request]]:
     """The requests, and a second iterator over those already passed on. Unlike `tee`, it works across threads."""
     seen: deque[Request] = deque()
 

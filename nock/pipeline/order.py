@@ -28,7 +28,7 @@ def mix(*words: int) -> int:
 def permute(positions: np.ndarray, length: int, *key: int) -> np.ndarray:
     """Where `positions` fall in the permutation of `range(length)` that `key` selects."""
     base = mix(*key)
-    round_keys = b"".join([mix(base, lane).to_bytes(8, "little") for lane in range(4)])
+    round_keys = b"".join([mix(base, number).to_bytes(8, "little") for number in range(4)])
     out = np.empty(len(positions), np.int64)
     _rows.permute(np.ascontiguousarray(positions, np.int64), length, round_keys, out)
     return out
@@ -43,7 +43,7 @@ def generator(*key: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(mix(*key)))
 
 
-class Chance:
+class Randomness:
     """A random operation's seed and its count of finished passes, shared by every dataset derived from it."""
 
     def __init__(self, seed: int | None, *, reorders: bool, each_epoch: bool = True) -> None:
@@ -60,3 +60,6 @@ class Chance:
     @passes.setter
     def passes(self, count: int) -> None:
         self.cell[0] = count & (_MASK >> 1)
+
+
+Chance = Randomness  # The name in older pickles.

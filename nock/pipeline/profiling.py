@@ -32,10 +32,10 @@ class _Timed(Pass):
     def read(self, node: Node, requests: Iterable[Request]) -> Iterator[Block]:
         # Rewriting a request is the work of the node that asks, though it runs when the one below pulls.
         asked = self._timed(self.asker, iter(requests), lambda _: 0)
-        return self._timed(node, node.read(asked, self.but(asker=node)), len)
+        return self._timed(node, node.read(asked, self.with_settings(asker=node)), len)
 
     def scan(self, node: Node, cursor: Any, epoch: int) -> Scan:
-        elements = node.scan(cursor, epoch, self.but(asker=node))
+        elements = node.scan(cursor, epoch, self.with_settings(asker=node))
         return elements if node.length is not None else self._timed(node, elements, lambda _: 1)
 
     def _stack(self) -> list[Any]:

@@ -16,7 +16,7 @@ from nock.pipeline import order
 from nock.pipeline.batching import Unbatch
 from nock.pipeline.mapping import call
 from nock.pipeline.node import Node, Pass, Request, Scan
-from nock.pipeline.order import Chance
+from nock.pipeline.order import Randomness
 
 MOST_SKIPPED = 1024
 
@@ -34,8 +34,8 @@ def _refetch(node: Node, cursors: Sequence[Any], epoch: int, run: Pass) -> list[
         request = Request(np.array([cursor or 0 for cursor in cursors], np.int64), epoch)
         return list(zip(itertools.chain.from_iterable(run.read(node, [request])), cursors, strict=True))
     # Seeking in a step that holds elements fills it again, so there it is cheaper to read on across a gap.
-    holds = any(isinstance(each, (BufferShuffle, Bucket, Unbatch)) for each in node.walk())
-    serial, keys = run.but(serial=True), [_flat(cursor) for cursor in cursors]
+    holds = any(isinstance(each, (BufferShuffle, BucketByLength, Unbatch)) for each in node.walk())
+    serial, keys = run.with_settings(serial=True), [_flat(cursor) for cursor in cursors]
     wanted, found = dict(zip(keys, cursors, strict=True)), {}
     for key in sorted(wanted):
         if key in found:
@@ -61,11 +61,11 @@ def _flat(cursor: Any) -> tuple[int, ...]:
 class BufferShuffle(Node):
     """Shuffles what cannot be indexed. Each round fills the buffer, permutes it and gives out half."""
 
-    chance: Chance
+    randomness: Randomness
 
-    def __init__(self, parent: Node, label: str, size: int, chance: Chance) -> None:
+    def __init__(self, parent: Node, label: str, size: int, randomness: Randomness) -> None:
         super().__init__(parent)
-        self.label, self.size, self.chance, self.length = label, size, chance, None
+        self.label, self.size, self.randomness, self.length = label, size, randomness, None
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         rounds, places, given, due, inner = cursor or (0, (), 0, 0, None)
@@ -82,7 +82,7 @@ class BufferShuffle(Node):
             if not held:
                 return
             rounds += 1
-            held = [held[index] for index in order.permutation(len(held), *run.key(self.chance, epoch), rounds)]
+            held = [held[index] for index in order.permutation(len(held), *run.key(self.randomness, epoch), rounds)]
             due = -(-self.size // 2) if len(held) == self.size else len(held)
 
 
@@ -107,7 +107,7 @@ class Sequences:
         return next(iter(found.values()))
 
 
-class Bucket(Node):
+class BucketByLength(Node):
     batched = True
 
     def __init__(
@@ -156,6 +156,9 @@ class Bucket(Node):
                 yield emit(buckets[index])
         if not self.drop_remainder:
             yield from (emit(bucket) for bucket in buckets if bucket)
+
+
+Bucket = BucketByLength  # The name in older pickles.
 
 
 class Pack(Node):

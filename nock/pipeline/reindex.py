@@ -10,7 +10,7 @@ import numpy as np
 
 from nock.pipeline import order
 from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Scan
-from nock.pipeline.order import Chance
+from nock.pipeline.order import Randomness
 
 # An endless repeat counts as this many passes, so that the next pass over it replays none of its epochs.
 ENDLESS_PASSES = 2**31 - 1
@@ -34,7 +34,7 @@ class Slice(Reindex):
     def __init__(self, parent: Node, label: str, start: int = 0, stop: int = ENDLESS, step: int = 1) -> None:
         super().__init__(parent)
         self.label, self.start, self.stop, self.step = label, start, stop, step
-        self.lane = start if step > 1 else 0
+        self.rank = start if step > 1 else 0
         if parent.length is not None:
             end = min(stop, parent.length)
             self.length = ENDLESS if end == ENDLESS else len(range(start, end, step))
@@ -60,11 +60,11 @@ class Subset(Reindex):
 
 
 class Shuffle(Reindex):
-    chance: Chance
+    randomness: Randomness
 
-    def __init__(self, parent: Node, label: str, chance: Chance) -> None:
+    def __init__(self, parent: Node, label: str, randomness: Randomness) -> None:
         super().__init__(parent)
-        self.label, self.chance = label, chance
+        self.label, self.randomness = label, randomness
 
     def arrange(self, positions: np.ndarray, key: tuple[int, int]) -> np.ndarray:
         assert self.length is not None
@@ -72,11 +72,11 @@ class Shuffle(Reindex):
 
     def route(self, request: Request, run: Pass) -> Request:
         if isinstance(request.epoch, int):
-            return request.to(self.arrange(request.rows, run.key(self.chance, request.epoch)))
+            return request.to(self.arrange(request.rows, run.key(self.randomness, request.epoch)))
         rows = np.empty_like(request.rows)
         by_epoch = np.argsort(request.epoch, kind="stable")
         for chosen in np.split(by_epoch, np.flatnonzero(np.diff(request.epoch[by_epoch])) + 1):
-            rows[chosen] = self.arrange(request.rows[chosen], run.key(self.chance, int(request.epoch[chosen[0]])))
+            rows[chosen] = self.arrange(request.rows[chosen], run.key(self.randomness, int(request.epoch[chosen[0]])))
         return request.to(rows)
 
 
@@ -119,7 +119,7 @@ class Pin(Node):
         self.label, self.epoch = f"epoch({epoch})", epoch
 
     def _pinned(self, run: Pass) -> Pass:
-        return run.but(draws={chance: (seed, 0) for chance, (seed, _) in run.draws.items()})
+        return run.with_settings(draws={randomness: (seed, 0) for randomness, (seed, _) in run.draws.items()})
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         pinned = (Request(request.rows, self.epoch, request.unit) for request in requests)
@@ -128,5 +128,5 @@ class Pin(Node):
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         return self._pinned(run).scan(self.parent, cursor, self.epoch)
 
-    def live_chances(self, passes: int = 1) -> Iterator[tuple[Chance, int]]:
+    def random_steps(self, passes: int = 1) -> Iterator[tuple[Randomness, int]]:
         return iter(())

@@ -11,7 +11,7 @@ import numpy as np
 
 from nock import columns, kernel
 from nock.columns import tree
-from nock.columns.ragged import Ragged, as_array
+from nock.columns.ragged import Ragged, as_array, ragged_of
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan
@@ -131,7 +131,7 @@ def _read_only(value: Any) -> Any:
     column = as_column(value)
     if isinstance(column, Ragged):
         shapes = None if column.shapes is None else column.shapes.view()
-        return columns.freeze(column._of(_read_only(column.values), column.offsets.view(), shapes))
+        return columns.freeze(ragged_of(_read_only(column.values), column.offsets.view(), shapes))
     return columns.freeze(column.view())
 
 

@@ -15,14 +15,14 @@ from nock.columns.ragged import offsets_of
 from nock.errors import InvalidValueError
 from nock.pipeline import order
 from nock.pipeline.node import Block, Node, Pass, Request
-from nock.pipeline.order import Chance
+from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Shuffle
 from nock.pipeline.sources import Source
 
 
 class WindowShuffle(Shuffle):
-    def __init__(self, parent: Node, label: str, chance: Chance, window: int) -> None:
-        super().__init__(parent, label, chance)
+    def __init__(self, parent: Node, label: str, randomness: Randomness, window: int) -> None:
+        super().__init__(parent, label, randomness)
         source = parent
         while source.rowwise:
             source = source.parent
@@ -51,7 +51,7 @@ class WindowShuffle(Shuffle):
         entered = None
         for request in requests:
             row, epoch = next(request[:1].places())
-            key = run.key(self.chance, epoch)
+            key = run.key(self.randomness, epoch)
             shards, starts, bounds = _plan(self._lengths, self.window, key)
             window = int(starts[bounds].searchsorted(row, "right")) - 1
             if entered != (key, window):

@@ -26,8 +26,8 @@ FORMATS = ("parquet", "jsonl")
 def export(builder: DatasetBuilder, folder: Path, format: str, splits: list[str], overwrite: bool) -> list[Path]:
     """Writes a file for each split, and `croissant.json` to describe them."""
     info = builder.info
-    for split in set(splits) - info.splits.keys():
-        raise unknown("split", split, info.splits)
+    if strange := set(splits) - info.splits.keys():
+        raise unknown("split", min(strange), info.splits)
     files = {split: folder / f"{split}.{format}" for split in splits or info.splits}
     metadata = folder / "croissant.json"
     for path in (*files.values(), metadata):

@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from nock import _display
 from nock.columns import tree
 from nock.download.resource import Resource
 from nock.errors import InvalidTypeError, InvalidValueError, brief, unknown
@@ -14,7 +13,7 @@ from nock.features import serial
 from nock.features.types.containers import FeaturesDict, as_feature
 from nock.store.splits import Shard, SplitDict, SplitInfo
 from nock.store.version import Version
-from nock.system import messages
+from nock.system import messages, providers
 
 if TYPE_CHECKING:
     from nock.core.builder import DatasetBuilder
@@ -143,7 +142,7 @@ class DatasetInfo:
         return "DatasetInfo(" + body.replace("\n", "\n    ") + "\n)"
 
     def _repr_html_(self) -> str:
-        return _display().info_card(self)  # type: ignore[no-any-return]
+        return providers.call("info card", self)  # type: ignore[no-any-return]
 
 
 def _as_keys(keys: Any) -> Any:

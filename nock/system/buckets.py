@@ -43,7 +43,7 @@ def reaching(url: str, verb: str) -> Iterator[tuple[Any, str]]:
         raise StorageError(messages.redact(f"Cannot {verb} {url}: {type(error).__name__}: {error}")) from None
 
 
-class Bucket(Folder):
+class BucketFolder(Folder):
     is_local = False
 
     def path(self, name: str) -> str:
@@ -63,7 +63,9 @@ class Bucket(Folder):
             return {name[len(path) + 1 :]: found["size"] for name, found in fs.find(path, detail=True).items()}
 
     def manifests(self, top: str) -> list[str]:
-        listed = self.sizes() if top == "*" else [f"{top}/{name}" for name in Bucket(f"{self.location}/{top}").sizes()]
+        listed = (
+            self.sizes() if top == "*" else [f"{top}/{name}" for name in BucketFolder(f"{self.location}/{top}").sizes()]
+        )
         names = (name.rpartition("/") for name in listed)
         return sorted(parent for parent, _, name in names if name == MANIFEST and parent.count("/") in (1, 2))
 

@@ -23,9 +23,9 @@ OWN = rf"{SHARD}|\.[0-9a-f]{{16}}\.tmp|{re.escape(STAGING)}/.+"
 def open_folder(location: str) -> Folder:
     if not settings.is_url(location):
         return Folder(location)
-    from nock.system.buckets import Bucket
+    from nock.system.buckets import BucketFolder
 
-    return Bucket(location)
+    return BucketFolder(location)
 
 
 class Folder:

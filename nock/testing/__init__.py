@@ -36,7 +36,7 @@ def check_builder(
     and the result opens and decodes without the builder's code.
     """
     fakes = Path(fake_dir).absolute()
-    options = build.Options(config=DownloadConfig(manual_dir=fakes), fakes=fakes)
+    options = build.BuildOptions(config=DownloadConfig(manual_dir=fakes), fakes=fakes)
     with tempfile.TemporaryDirectory(prefix="nock-check-", ignore_cleanup_errors=True) as root:
         first, second = (builder(data_dir=os.path.join(root, name), config=config) for name in ("first", "second"))
         shards = [upkeep.shards_of(build.ensure(each, options)) for each in (first, second)]

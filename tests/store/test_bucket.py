@@ -57,9 +57,11 @@ def root(endpoint, monkeypatch):
 
 @pytest.fixture
 def fetched(monkeypatch):
-    counts, read = Counter(), buckets.Bucket.read
+    counts, read = Counter(), buckets.BucketFolder.read
     monkeypatch.setattr(
-        buckets.Bucket, "read", lambda self, name: counts.update([name] * name.endswith(".arrow")) or read(self, name)
+        buckets.BucketFolder,
+        "read",
+        lambda self, name: counts.update([name] * name.endswith(".arrow")) or read(self, name),
     )
     return counts
 
@@ -120,7 +122,7 @@ def test_a_damaged_object_is_named_and_never_cached(root):
 
 
 def test_source_files_may_be_in_a_bucket(root):
-    folder = buckets.Bucket(root)
+    folder = buckets.BucketFolder(root)
     for name, content in {
         "t/a.csv": b"x\n1\n",
         "t/b.csv": b"x\n2\n",

@@ -32,7 +32,7 @@ from nock.system.folders import STAGING
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
+class BuildOptions:
     executor: Executor | None = None
     force: bool = False
     trusted: frozenset[str] = dataclasses.field(default_factory=settings.trusted)
@@ -42,13 +42,13 @@ class Options:
     fakes: Path | None = None
 
     @staticmethod
-    def afresh() -> Options:
-        return Options(config=DownloadConfig(download_mode=GenerateMode.FORCE_REDOWNLOAD))
+    def afresh() -> BuildOptions:
+        return BuildOptions(config=DownloadConfig(download_mode=GenerateMode.FORCE_REDOWNLOAD))
 
     @staticmethod
     def of(
         executor: Any, force: bool, trust: str | Iterable[str], shard_bytes: Any, download_dir: Any, config: Any
-    ) -> Options:
+    ) -> BuildOptions:
         if hasattr(executor, "get_executor"):  # A Dask client.
             executor = executor.get_executor(pure=False)
         if executor is not None and not hasattr(executor, "submit"):
@@ -60,10 +60,10 @@ class Options:
             or GenerateMode(config.download_mode) != GenerateMode.REUSE_DATASET_IF_EXISTS
         )
         size = SHARD_BYTES if shard_bytes is None else settings.parse_size(shard_bytes, "max_shard_bytes")
-        return Options(executor, force, settings.trusted(trust), size, download_dir, config)
+        return BuildOptions(executor, force, settings.trusted(trust), size, download_dir, config)
 
 
-def ensure(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
+def ensure(builder: DatasetBuilder, options: BuildOptions) -> dict[str, Any]:
     """The manifest of the dataset, which is built first if need be."""
     stored = None if options.force else builder._current()
     if stored is None:
@@ -82,7 +82,7 @@ def _files(stored: dict[str, Any]) -> set[str]:
     return {shard.file for shard in upkeep.shards_of(stored)}
 
 
-def _build_once(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
+def _build_once(builder: DatasetBuilder, options: BuildOptions) -> dict[str, Any]:
     try:
         before = manifest.read(builder._folder)
     except DamagedDataError:
@@ -105,7 +105,7 @@ def _build_once(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
         raise
 
 
-def download_manager(builder: Any, info: DatasetInfo | None, options: Options) -> DownloadManager:
+def download_manager(builder: Any, info: DatasetInfo | None, options: BuildOptions) -> DownloadManager:
     folder = Path(options.download_dir or os.path.join(settings.local_dir(builder._root), "downloads")).absolute()
     manual = Path(options.config.manual_dir or folder / "manual").expanduser().absolute()
     again = GenerateMode(options.config.download_mode) == GenerateMode.FORCE_REDOWNLOAD
@@ -128,7 +128,7 @@ def _checksums_path(builder: Any) -> str | None:
     return builder._beside("checksums.tsv") if hasattr(builder, "_beside") else None
 
 
-def _build(builder: DatasetBuilder, options: Options) -> dict[str, Any]:
+def _build(builder: DatasetBuilder, options: BuildOptions) -> dict[str, Any]:
     folder, watch = builder._folder, Watch(builder)
     watch.know(getattr(builder, "_inputs", ()))
     info = builder._adopt(None)

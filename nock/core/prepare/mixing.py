@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from nock import columns
 from nock.columns import Blobs, arrow
-from nock.columns.ragged import offsets_of
+from nock.columns.ragged import offsets_of, ragged_of
 from nock.core.prepare.examples import key_hashes
 from nock.errors import InvalidValueError
 from nock.pipeline import order
@@ -41,7 +41,7 @@ def keyed(stored: Any, keys: list[bytes] | None, count: int, part: int, first: i
         hashes = np.arange(first, first + count, dtype=np.uint64) + np.uint64(order.mix(part))
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
             hashes = (hashes ^ hashes >> np.uint64(shift)) * np.uint64(factor)
-        texts = Blobs._of(np.empty(0, np.uint8), np.zeros(count + 1, np.int64))
+        texts = ragged_of(np.empty(0, np.uint8), np.zeros(count + 1, np.int64), kind=Blobs)
     else:
         hashes, texts = key_hashes(keys), Blobs.join(keys)
     return {"hash": hashes, "key": texts} | ({} if stored is None else {"row": stored})

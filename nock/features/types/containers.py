@@ -10,7 +10,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import Nullable, arrow, tree
-from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.ragged import offsets_of, ragged_of
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, brief, unknown, whole_number
 from nock.features.feature import Feature, FeatureError, is_arrow
@@ -182,7 +182,7 @@ class Sequence(Wrapper):
         return Sequence(change("", self.feature), self.length, doc=self.doc)
 
     def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
-        return Ragged._of(change(self.feature, stored.values), stored.offsets)
+        return ragged_of(change(self.feature, stored.values), stored.offsets)
 
     @property
     def _spec(self) -> Any:
@@ -202,15 +202,15 @@ class Sequence(Wrapper):
     def _column(self, encoded: list[Any]) -> Any:
         offsets = offsets_of([len(row) for row in encoded])
         if encoded and all(isinstance(row, np.ndarray) for row in encoded):
-            return Ragged._of(np.concatenate(encoded), offsets)
-        return Ragged._of(self.feature._column(list(itertools.chain.from_iterable(encoded))), offsets)
+            return ragged_of(np.concatenate(encoded), offsets)
+        return ragged_of(self.feature._column(list(itertools.chain.from_iterable(encoded))), offsets)
 
     def _encode_column(self, values: Any) -> Any:
         if is_arrow(values) and not values.null_count and self.length is None and "list<" in str(values.type):
             lists = values.combine_chunks() if hasattr(values, "chunks") else values
             try:
                 lengths = arrow.from_array(lists.value_lengths())
-                return Ragged._of(self.feature._encode_column(lists.flatten()), offsets_of(lengths))
+                return ragged_of(self.feature._encode_column(lists.flatten()), offsets_of(lengths))
             except NockError:
                 pass  # Row by row, the error names its row.
         return super()._encode_column(_items(values) if isinstance(values, Mapping) else values)
@@ -218,7 +218,7 @@ class Sequence(Wrapper):
     def _decode(self, stored: Any) -> Any:
         def rows(leaf: Any) -> Any:
             dense = self.length is not None and isinstance(leaf, np.ndarray)
-            return leaf.reshape(-1, self.length, *leaf.shape[1:]) if dense else Ragged._of(leaf, stored.offsets)
+            return leaf.reshape(-1, self.length, *leaf.shape[1:]) if dense else ragged_of(leaf, stored.offsets)
 
         return tree.map_leaves(rows, self.feature._decode(stored.values))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nock.columns import Blobs
-from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.ragged import offsets_of, ragged_of
 from nock.columns.spec import Spec
 from nock.errors import InvalidValueError, UnsupportedError
 from nock.features.casting import cast
@@ -84,7 +84,7 @@ class Image(Feature):
             return np.array(images, self._dtype).reshape(-1, *self._shape)
         values = np.concatenate([np.empty(0, self._dtype), *[image.reshape(-1) for image in images]])
         shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
-        return Ragged._of(values, offsets_of([image.size for image in images]), shapes)
+        return ragged_of(values, offsets_of([image.size for image in images]), shapes)
 
     def _arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype)}

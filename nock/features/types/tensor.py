@@ -9,7 +9,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import Bits, Blobs, Strings
-from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.ragged import Ragged, offsets_of, ragged_of
 from nock.columns.spec import Spec
 from nock.errors import NockError, brief
 from nock.features.casting import cast
@@ -73,7 +73,7 @@ class Tensor(Feature):
         blobs = Strings if self._dtype is str else Blobs
         if self._is_flat:
             flat = np.concatenate([self._filler().reshape(-1)[:0], *[row.reshape(-1) for row in encoded]])
-            rows = Ragged._of(
+            rows: Ragged = ragged_of(
                 blobs.join(flat.tolist()) if self._is_text else flat, offsets_of([row.size for row in encoded])
             )
             return {
@@ -83,7 +83,7 @@ class Tensor(Feature):
         if self._is_text:
             return blobs.join(encoded)
         if None in self._shape:
-            return Ragged._of(np.concatenate([self._filler(), *encoded]), offsets_of([len(row) for row in encoded]))
+            return ragged_of(np.concatenate([self._filler(), *encoded]), offsets_of([len(row) for row in encoded]))
         return np.array(encoded, self._dtype).reshape(len(encoded), *self._shape)
 
     def _encode_column(self, values: Any) -> Any:
@@ -99,7 +99,7 @@ class Tensor(Feature):
             if type(column) is Ragged and isinstance(column.values, np.ndarray) and None in self._shape:
                 check_shape((0, *column.values.shape[1:]), self._shape)
                 if column.shapes is None:
-                    return Ragged._of(cast(column.values, self._dtype), column.offsets.copy())
+                    return ragged_of(cast(column.values, self._dtype), column.offsets.copy())
         except NockError:
             pass  # Row by row, the error names its row.
         return super()._encode_column(values)
@@ -113,7 +113,7 @@ class Tensor(Feature):
             return Ragged(values, rows.offsets, stored["shape"])
         inner: Any = self._shape[1:]
         if self._shape[0] is None:
-            return Ragged._of(values.reshape(-1, *inner), rows.offsets // math.prod(inner))
+            return ragged_of(values.reshape(-1, *inner), rows.offsets // math.prod(inner))
         return values.reshape(len(rows), *self._shape)
 
     def _arguments(self) -> dict[str, Any]:
@@ -121,7 +121,7 @@ class Tensor(Feature):
 
 
 def _unpacked(stored: Any) -> Any:
-    return Ragged._of(stored.values[:], stored.offsets) if isinstance(stored, Ragged) else stored
+    return ragged_of(stored.values[:], stored.offsets) if isinstance(stored, Ragged) else stored
 
 
 class Scalar(Tensor):

@@ -17,8 +17,8 @@ from nock import kernel
 from nock.columns import arrow
 from nock.errors import InvalidValueError, brief
 from nock.importing import cells, chunks, dialect
-from nock.importing.builder import Guessed
 from nock.importing.chunks import BadQuoting, Span
+from nock.importing.options import WrongGuess
 from nock.importing.reader import Reader
 from nock.importing.report import Report
 from nock.pipeline import workers
@@ -72,7 +72,7 @@ class Delimited(Reader):
     def _bad_quoting(self) -> Exception:
         """Many tab-separated files quote nothing, so there a quote that makes no sense is only a character."""
         return (
-            Guessed()
+            WrongGuess()
             if self.dialect.delimiter == "\t" and self.options.quoting is None
             else self._fault("its quotes do not pair up")
         )

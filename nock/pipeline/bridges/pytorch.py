@@ -40,9 +40,9 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc,name-
     def __init__(self, node: Node) -> None:
         self._node = node
         # Workers are processes. The epoch counts, and each worker's note of the pass it has ended, are shared.
-        for chance in draws_of(node):
-            if isinstance(chance.cell, list):
-                chance.cell = torch.tensor(chance.cell).share_memory_()
+        for randomness in draws_of(node):
+            if isinstance(randomness.cell, list):
+                randomness.cell = torch.tensor(randomness.cell).share_memory_()
         self._ended = torch.zeros(MOST_WORKERS, dtype=torch.int64).share_memory_()
         self._own_passes = 0
 

@@ -1,0 +1,104 @@
+"""Copies chosen rows out of one column, or out of several that are the shards of one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nock import kernel
+from nock.columns import tree
+from nock.columns.kinds import AnyColumn, Bits, Nullable, count
+from nock.columns.ragged import Ragged, copier, item_bytes, offsets_of, places_of, ragged_of
+
+__all__ = ["Gatherer", "gatherer", "locate", "take"]
+
+_rows = kernel.load("rows")
+Gatherer = Callable[[np.ndarray | None, np.ndarray], Any]
+
+
+def locate(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    """Each row's part and its place there, as a gatherer takes them."""
+    if len(starts) <= 2:
+        return None, rows
+    which, local = np.empty_like(rows), np.empty_like(rows)
+    _rows.locate(starts, rows, which, local)
+    return which, local
+
+
+def take(column: AnyColumn, rows: np.ndarray) -> AnyColumn:
+    return gatherer([column])(None, np.ascontiguousarray(rows, np.int64))  # type: ignore[no-any-return]
+
+
+def gatherer(parts: list[Any]) -> Gatherer:
+    """A function `(which, local)` that copies row `local[i]` of `parts[which[i]]`, for each i, into one column."""
+    first = parts[0]
+    if any(isinstance(part, Nullable) for part in parts):
+        gaps = [Nullable.of(part) for part in parts]
+        values, valid = gatherer([gap.values for gap in gaps]), gatherer([gap.valid for gap in gaps])
+        return lambda which, local: Nullable(values(which, local), valid(which, local))
+    if isinstance(first, dict):
+        fields = [(key, gatherer([part[key] for part in parts])) for key in first]
+        return lambda which, local: {key: gather(which, local) for key, gather in fields}
+    if isinstance(first, tuple):
+        items = [gatherer(list(group)) for group in zip(*parts, strict=True)]
+        return lambda which, local: tree.rebuild(first, [gather(which, local) for gather in items])
+    if isinstance(first, Ragged):
+        return _ragged_gatherer(parts)
+    if any(isinstance(part, Bits) for part in parts):
+        return _bit_gatherer(parts)
+    return _array_gatherer(parts)
+
+
+def _array_gatherer(parts: list[np.ndarray]) -> Gatherer:
+    copy, shape, dtype = copier(parts).take, parts[0].shape[1:], parts[0].dtype
+
+    def gather(which: np.ndarray | None, local: np.ndarray) -> np.ndarray:
+        out = np.empty((len(local), *shape), dtype)
+        copy(parts, which, local, out)
+        return out
+
+    return gather
+
+
+def _bit_gatherer(parts: list[Any]) -> Gatherer:
+    bits = [
+        part if isinstance(part, Bits) else Bits(np.packbits(part, bitorder="little"), part.shape) for part in parts
+    ]
+    packed, skips = _array_gatherer([part.packed for part in bits]), np.array([part.skip for part in bits])
+    shape = bits[0].shape[1:]
+    width = math.prod(shape)
+
+    def gather(which: np.ndarray | None, local: np.ndarray) -> np.ndarray:
+        places = ((local * width + skips[0 if which is None else which])[:, None] + np.arange(width)).reshape(-1)
+        found = packed(None if which is None else which.repeat(width), places >> 3)
+        return ((found >> (places & 7)) & 1).astype(bool).reshape(len(local), *shape)  # type: ignore[no-any-return]
+
+    return gather
+
+
+def _ragged_gatherer(parts: list[Ragged]) -> Gatherer:
+    values = [part.values for part in parts]
+    begins, ends = (_array_gatherer([part.offsets[side] for part in parts]) for side in (slice(-1), slice(1, None)))
+    shapes = None if parts[0].shapes is None else gatherer([part.shapes for part in parts])
+    flat = all(isinstance(part, np.ndarray) for part in values)
+    copy, inner = (copier(values).take_spans, None) if flat else (None, gatherer(values))
+    sizes, width = np.array([count(part) for part in values]), item_bytes(values[0]) if flat else 0
+
+    def gather(which: np.ndarray | None, local: np.ndarray) -> Ragged:
+        begin, end = begins(which, local), ends(which, local)
+        # Damaged offsets must not get as far as sizing the result.
+        if ((begin < 0) | (end < begin) | (end > sizes[0 if which is None else which])).any():
+            raise IndexError("offsets out of range")
+        lengths = end - begin
+        offsets = offsets_of(lengths)
+        if copy is not None:
+            out = np.empty((offsets[-1], *values[0].shape[1:]), values[0].dtype)
+            copy(values, which, begin, end, width, out)
+        elif inner is not None:
+            out = inner(None if which is None else which.repeat(lengths), places_of(begin, offsets))
+        return ragged_of(out, offsets, shapes(which, local) if shapes else None, type(parts[0]))
+
+    return gather

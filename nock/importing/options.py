@@ -1,0 +1,25 @@
+"""What a user may say about their files."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class ImportOptions:
+    label: str | None = None
+    features: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    column_names: Sequence[str] | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    quoting: bool | None = None
+    encoding: str = "utf-8-sig"
+    format: str | None = None
+    skip_unreadable: bool = False
+
+
+class WrongGuess(Exception):
+    """What was inferred from the start of the data does not hold for all of it."""
