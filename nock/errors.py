@@ -3,15 +3,40 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 
 class NockError(Exception):
-    """A failure that nock expects. The message says what was wrong, where, and what to do."""
+    """A failure that nock expects. The message says what was wrong, where, and what to do.
+
+    Its parts are kept apart, so that a caller can add a place or give other advice without editing text. Each `{}` in
+    `advice` stands for one of `options`, which are pairs of a name and a value, or `...` for any value.
+    """
+
+    def __init__(self, *args: Any, place: str = "", advice: str = "", options: Sequence[tuple[str, Any]] = ()) -> None:
+        self.problem, self.place, self.advice, self.options = str(args[0]) if args else "", place, advice, options
+        super().__init__(*([describe(self)] if place or advice else args))
 
     # KeyError would print its message in quotes.
     __str__ = Exception.__str__
+
+
+def keyword(name: str, value: Any) -> str:
+    return f"{name}=" if value is ... else f"{name}={value!r}"
+
+
+def describe(error: NockError, spell: Callable[[str, Any], str] = keyword) -> str:
+    """The whole message. `spell` writes an option as the user would give it."""
+    advice = error.advice.format(*[spell(*option) for option in error.options]) if error.options else error.advice
+    between = "\n" if "\n" in error.problem else " "
+    return (f"{error.place}: " if error.place else "") + between.join(filter(None, [error.problem, advice]))
+
+
+def located(error: NockError, place: str, kind: type[NockError] | None = None) -> NockError:
+    """The same error, or one of another kind, with a wider place before its own."""
+    both = ", ".join(filter(None, [place, error.place]))
+    return (kind or type(error))(error.problem, place=both, advice=error.advice, options=error.options)
 
 
 class InvalidValueError(NockError, ValueError):

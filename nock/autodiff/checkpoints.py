@@ -11,6 +11,7 @@ import numpy as np
 
 from nock.autodiff.tensor import Tensor
 from nock.errors import DamagedDataError, InvalidTypeError, StorageError, UnsupportedError, brief
+from nock.system.atomic import replacing
 
 FORMAT_VERSION = 1
 _ARRAY = "__array__"
@@ -34,18 +35,11 @@ def save(path: str | os.PathLike[str], state: Any) -> None:
         return {_ARRAY: name}
 
     index = json.dumps({"format_version": FORMAT_VERSION, "state": state}, default=encode).encode()
-    aside = f"{os.fspath(path)}.{os.getpid()}.tmp"
     try:
-        with open(aside, "wb") as file:
+        with replacing(path) as aside, open(aside, "wb") as file:
             np.savez(file, index=np.frombuffer(index, np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(aside, path)
     except OSError as error:
         raise StorageError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        if os.path.exists(aside):
-            os.remove(aside)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import io
-import re
 import sys
 import traceback
 import warnings
@@ -13,19 +12,11 @@ from typing import Any
 import click
 
 from nock import kernel
-from nock.errors import NockError
+from nock.errors import NockError, describe
 from nock.system import messages
 from nock.system.release import __version__
 
 COMMANDS = ("list", "info", "prepare", "show", "audit", "verify", "export", "mirror", "remove", "new")
-_FLAGS = {
-    "skip_unreadable=True": "--skip-unreadable",
-    "header=True": "--header",
-    "(header|quoting)=False": r"--no-\1",
-    "column_names": "--column-names",
-    r"format=(?=\.)": "--input-format",
-    "encoding='([^']+)'": r"--encoding \1",
-}
 
 
 class _Commands(click.Group):
@@ -51,7 +42,7 @@ class _Commands(click.Group):
 def _described(error: Exception) -> str:
     """Anything unexpected is most often a slip in a user's builder, so its last line outside a library is named."""
     if isinstance(error, NockError):
-        return _with_flags(str(error))
+        return describe(error, _flag)
     from nock.core.prepare.fingerprint import is_library
 
     frames = traceback.extract_tb(error.__traceback__)
@@ -60,11 +51,10 @@ def _described(error: Exception) -> str:
     return messages.redact(f"{type(error).__name__}: {error}{place}. For the traceback, run nock --traceback ...")
 
 
-def _with_flags(message: str) -> str:
-    """Advice about users' files names Python's arguments, and here those are flags."""
-    for argument, flag in _FLAGS.items():
-        message = re.sub(rf"(?<= ){argument}", flag, message)
-    return message
+def _flag(name: str, value: Any) -> str:
+    """Advice names Python's arguments, and here those are flags."""
+    flag = {"format": "input-format", "features": "feature"}.get(name, name.replace("_", "-"))
+    return f"--no-{flag}" if value is False else f"--{flag}" if value in (True, ...) else f"--{flag} {value}"
 
 
 def _print_version(context: click.Context, _: object, wanted: bool) -> None:

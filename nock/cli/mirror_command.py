@@ -12,6 +12,7 @@ from nock.cli import naming
 from nock.core.prepare import build
 from nock.errors import InvalidValueError
 from nock.system import messages, settings
+from nock.system.atomic import replacing
 from nock.system.folders import writing
 
 
@@ -37,8 +38,7 @@ def command(names: tuple[str, ...], folder: Path, trust: tuple[str, ...], data_d
         for path, source in downloads._fetched.items():
             target = folder / builder.name / source.file
             if path.is_file():
-                with writing(target.parent):
-                    shutil.copyfile(path, aside := target.with_name(f".{target.name}.tmp"))
-                    aside.replace(target)
+                with writing(target.parent), replacing(target) as aside:
+                    shutil.copyfile(path, aside)
                 note = f" It needs NOCK_TRUST={source.sha256}" if source.trusted_in_place_of else ""
                 click.echo(f"Wrote {target} ({messages.size(target.stat().st_size)}).{note}")

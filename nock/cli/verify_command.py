@@ -31,7 +31,9 @@ def command(names: tuple[str, ...], as_json: bool, **given: Any) -> None:
             shards, errors = upkeep.verify(builder._folder)
         except DamagedDataError as error:
             shards, errors = [], [error]
-        problems = [str(error).replace("prepare NAME", f"prepare {_rebuilt_by(builder, names)}") for error in errors]
+        problems = [
+            f"{error.problem} Rebuild it with `nock prepare {_rebuilt_by(builder, names)} --force`." for error in errors
+        ]
         size = sum(shard.bytes for shard in shards)
         results.append(
             {

@@ -159,9 +159,10 @@ def _write(folder: Folder, node: Node, key: str) -> dict[str, Any]:
                         _check_precision(features[name], values)
                     stored[name] = features[name]._encode_column(values)
                 except NockError as error:
-                    cause = str(error).partition(" Wrap the feature")[0]
                     advice = "Its type comes from the first elements, so give them all one." if name in features else ""
-                    raise InvalidTypeError(f"Cannot cache {tree.name(path)}: {cause} {advice}".strip()) from None
+                    raise InvalidTypeError(
+                        error.problem, place=f"Cannot cache {tree.name(path)}", advice=advice
+                    ) from None
                 return name
 
             layout = tree.map_across(encode, [like, *chunk])

@@ -31,6 +31,10 @@ class Part:
         self.function, self.kwargs = function, kwargs
 
 
+class ExplainingPart(Part):
+    """Its generator meets a bad value's error at the `yield`, so that it can name the file and the line."""
+
+
 class SplitGenerator:
     """TFDS's older way to name a split: `_generate_examples(**gen_kwargs)` yields it. `num_shards` has no effect."""
 

@@ -20,6 +20,7 @@ from typing import IO, Any
 from nock.download import compression
 from nock.errors import InvalidValueError, brief
 from nock.system import locks
+from nock.system.atomic import replacing
 from nock.system.folders import writing
 
 MOST_DEPTH = 100
@@ -179,13 +180,9 @@ def extract(path: Path, folder: Path) -> Path:
     if not target.exists():
         with locks.hold(str(folder.parent), str(target)):
             shutil.rmtree(aside, ignore_errors=True)
-            try:
-                if not target.exists():
-                    with writing(aside):
-                        _unpack(path, kind, aside)
-                        aside.rename(target)
-            finally:
-                shutil.rmtree(aside, ignore_errors=True)
+            if not target.exists():
+                with writing(aside), replacing(target, aside):
+                    _unpack(path, kind, aside)
     return target / path.stem if kind == "compressed" else target
 
 

@@ -15,6 +15,7 @@ from nock.download.resource import Resource
 from nock.errors import DownloadError, StorageError
 from nock.store.writing import sha256
 from nock.system import locks, messages, settings
+from nock.system.atomic import replacing
 from nock.system.folders import check_space, writing
 
 
@@ -88,11 +89,9 @@ class Fetcher:
                 except _Mismatch as error:
                     mismatch = error
                     continue
-                with writing(target.parent):
-                    with open(candidate, "ab") as file:
-                        os.fsync(file.fileno())
-                    os.replace(candidate, target)
-                    part.unlink(missing_ok=True)
+                with writing(target.parent), replacing(target, candidate):
+                    if candidate != part:
+                        part.unlink()
                 return target, found
             part.unlink(missing_ok=True)
             raise mismatch

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
 from nock.errors import DamagedDataError, NockError, NotPreparedError, brief
+from nock.system.atomic import replacing
 
 FORMAT = 1
 _Saved = TypeVar("_Saved", bound="Saved")
@@ -69,10 +70,8 @@ class Saved:
     def save_to_file(self, filename_prefix: str | os.PathLike[str]) -> None:
         """Writes the vocabulary to the prefix plus `.bytes`, `.tokens` or `.subwords`."""
         for suffix, text in self._files().items():
-            path = os.fspath(filename_prefix) + suffix
-            with open(path + ".partial", "w", encoding="utf-8", newline="\n") as file:
-                file.write(text)
-            os.replace(path + ".partial", path)
+            with replacing(os.fspath(filename_prefix) + suffix) as aside:
+                aside.write_bytes(text.encode())
 
     @classmethod
     def load_from_file(cls: type[_Saved], filename_prefix: str | os.PathLike[str]) -> _Saved:

@@ -17,7 +17,7 @@ from nock.encoders import files, pieces
 from nock.encoders.byte import BYTES
 from nock.encoders.encoder import TextEncoder, as_entries, as_text
 from nock.encoders.tokenizer import is_mixed
-from nock.errors import InvalidValueError, NockError
+from nock.errors import InvalidValueError, NockError, located
 from nock.kernel.subwords import ESCAPE, SPACE_MARK, TEXTS
 
 MAX_ENTRY = 1000  # Characters. Matching may look this far ahead from each one.
@@ -140,5 +140,5 @@ def _checked(texts: tuple[Any, ...]) -> tuple[str, ...]:
     try:
         checked.extend(map(as_text, texts))
     except NockError as error:
-        raise type(error)(f"Text {len(checked)} of the batch: {error}") from None
+        raise located(error, f"Text {len(checked)} of the batch") from None
     return tuple(checked)

@@ -45,14 +45,14 @@ def cast(value: Any, dtype: np.dtype) -> np.ndarray:
     if changed.any():
         place = np.argwhere(changed)[0]
         row = int(place[0]) if len(place) else None
-        raise FeatureError(f"the value {given[tuple(place)]} does not fit {dtype}.", row=row)
+        raise FeatureError.of(FeatureError(f"the value {given[tuple(place)]} does not fit {dtype}."), row=row)
     return result
 
 
 def _parsed(given: np.ndarray, dtype: np.dtype) -> np.ndarray:
     items = given.reshape(-1).tolist()
     if any(item is None for item in items):
-        raise FeatureError("a value is None. Wrap the feature in Optional to allow gaps.")
+        raise FeatureError("a value is None.", advice="Wrap the feature in Optional to allow gaps.")
     if dtype.kind in "mM":
         aware = [isinstance(item, datetime.datetime) and item.tzinfo is not None for item in items]
         items = [

@@ -20,19 +20,18 @@ Shape = tuple[int | None, ...]
 class FeatureError(InvalidValueError):
     """A value that does not fit its feature. It gathers the feature's path and the row on its way up."""
 
-    def __init__(self, problem: str, path: tuple[str, ...] = (), row: int | None = None) -> None:
-        super().__init__(problem, path, row)
-        self.problem, self.path, self.row = problem, path, row
-
-    def __str__(self) -> str:
-        return f"feature {tree.name(self.path)}: {self.problem}" if self.path else self.problem
+    path: tuple[str, ...] = ()
+    row: int | None = None
+    file = ""  # The file that the value was read from.
 
     @staticmethod
     def of(error: NockError, name: str | None = None, row: int | None = None) -> FeatureError:
-        inner = error if isinstance(error, FeatureError) else FeatureError(str(error))
-        return FeatureError(
-            inner.problem, (name, *inner.path) if name else inner.path, inner.row if row is None else row
-        )
+        path = (*([name] if name else []), *getattr(error, "path", ()))
+        file = error.file if getattr(error, "path", ()) else error.place  # type: ignore[attr-defined]
+        place = ", ".join(filter(None, [f"feature {tree.name(path)}" if path else "", file]))
+        outer = FeatureError(error.problem, place=place, advice=error.advice, options=error.options)
+        outer.path, outer.file, outer.row = path, file, getattr(error, "row", None) if row is None else row
+        return outer
 
 
 class Feature:

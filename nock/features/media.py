@@ -9,12 +9,12 @@ from nock.features.feature import FeatureError
 
 
 def file_bytes(value: Any) -> tuple[bytes, str] | None:
-    """The content of a path, an open file or bytes, and what to call it in a message. None for anything else."""
+    """The content of a path, an open file or bytes, and its name if it has one. None for anything else."""
     if isinstance(value, (bytes, bytearray, memoryview)):
-        return bytes(value), "the file"
+        return bytes(value), ""
     try:
         if hasattr(value, "read"):
-            return value.read(), str(getattr(value, "name", "the file"))
+            return value.read(), str(getattr(value, "name", ""))
         if isinstance(value, (str, os.PathLike)):
             with open(value, "rb") as file:
                 return file.read(), os.fspath(value)

@@ -71,11 +71,13 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
         raise InvalidValueError(f"{entry} has {len(names):,} columns, past the limit of {MOST_COLUMNS:,}.")
     if len(names) != len(first):
         raise InvalidValueError(
-            f"{entry} has {len(first)} columns, separated by {delimiter!r}, and column_names has {len(names)}."
+            f"{entry} has {len(first)} columns, separated by {delimiter!r}, and {len(names)} names were given."
         )
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InvalidValueError(
-            f"{entry} has two columns called {repeated[0]!r}. Rename one, or give column_names with header=True."
+            f"{entry} has two columns called {repeated[0]!r}.",
+            advice="Rename one, or give {} with {}.",
+            options=[("column_names", ...), ("header", True)],
         )
     unnamed = frozenset(name for name, own in zip(names, given, strict=True) if not own)
     spaced = (
@@ -180,7 +182,9 @@ def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: 
             return True
         if words:
             raise InvalidValueError(
-                f"{entry} seems to have a header, {brief(first)}. Pass header=True to replace it, or header=False."
+                f"{entry} seems to have a header, {brief(first)}.",
+                advice="Pass {} to replace it, or {}.",
+                options=[("header", True), ("header", False)],
             )
         return False
     numbers = [cell.strip() for cell in first if _is_number(cell)]
@@ -196,8 +200,9 @@ def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: 
     among_numbers = not counted and any(_is_number(first[place]) for place in (numeric if body else range(len(first))))
     if not words and (among_numbers or _recurs(first, body)):
         raise InvalidValueError(
-            f"{entry} seems to have no header: its first row is {brief(first)}. "
-            "Name its columns with column_names, or pass header=True if these are the names."
+            f"{entry} seems to have no header: its first row is {brief(first)}.",
+            advice="Name its columns with {}, or pass {} if these are the names.",
+            options=[("column_names", ...), ("header", True)],
         )
     return True
 

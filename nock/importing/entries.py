@@ -83,7 +83,7 @@ class Entry(NamedTuple):
 
     def undecodable(self, encoding: str, cause: object) -> InvalidValueError:
         return InvalidValueError(
-            f"{self} is not {encoding.removesuffix('-sig')} text ({getattr(cause, 'reason', cause)}). "
-            "Give its encoding: "
-            "Windows saves encoding='cp1252', and its \"Unicode\" is encoding='utf-16'."
+            f"{self} is not {encoding.removesuffix('-sig')} text ({getattr(cause, 'reason', cause)}).",
+            advice='Give its encoding: Windows saves {}, and its "Unicode" is {}.',
+            options=[("encoding", "cp1252"), ("encoding", "utf-16")],
         )

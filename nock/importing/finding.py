@@ -142,8 +142,9 @@ def _kind(found: list[Entry], paths: dict[str | None, list[str]], options: Impor
         raise InvalidValueError(
             f"nock finds nothing that it reads in {messages.redact(next(iter(paths.values()))[0])}, "
             f"only {names}. It reads images, "
-            "audio, text, CSV, TSV, JSON, Parquet, Arrow and NumPy files. "
-            "Save a spreadsheet as CSV, or name the format with format=."
+            "audio, text, CSV, TSV, JSON, Parquet, Arrow and NumPy files.",
+            advice="Save a spreadsheet as CSV, or name the format with {}.",
+            options=[("format", ...)],
         )
     return max(counts, key=lambda kind: (counts[kind] * (1 + (kind in _MEDIA)), kind == "table"))
 

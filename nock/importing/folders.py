@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nock import features, kernel
-from nock.core.generation import Part
+from nock.core.generation import ExplainingPart, Part
 from nock.errors import InvalidValueError, MissingExtraError, NockError, unknown
 from nock.features import pictures
 from nock.features.types import audio
@@ -87,7 +87,7 @@ class FolderPlan:
             except MissingExtraError:
                 raise
             except NockError as error:
-                return str(error).replace("cannot use the file as ", "not usable as ")
+                return str(error)
             return None
 
         with ThreadPoolExecutor(kernel.cores()) as pool:
@@ -99,7 +99,9 @@ class FolderPlan:
         if bad and (not self.options.skip_unreadable or all(problems)):
             lines = "".join(f"\n  {entry}: {found}" for entry, found in itertools.islice(bad.items(), 50))
             raise InvalidValueError(
-                f"{counted(len(bad), 'file')} cannot be read. To leave them out, pass skip_unreadable=True.{lines}"
+                f"{counted(len(bad), 'file')} cannot be read:{lines}",
+                advice="To leave them out, pass {}.",
+                options=[("skip_unreadable", True)],
             )
         self.report.unreadable |= {entry.name: found for entry, found in bad.items()}
         self.items, self._surveyed = [item for item in self.items if item[1] not in bad], True
@@ -129,7 +131,9 @@ class FolderPlan:
             splits.setdefault(str(item[1].split), []).append(item)
         return {
             split: [
-                Part(generate, items=items[start : start + PART_FILES], kind=self.kind, encoding=self.options.encoding)
+                ExplainingPart(
+                    generate, items=items[start : start + PART_FILES], kind=self.kind, encoding=self.options.encoding
+                )
                 for start in range(0, len(items), PART_FILES)
             ]
             for split, items in splits.items()

@@ -150,7 +150,9 @@ class Join:
                         absent.append(f"{table.name}: {named}")
         if absent and not self.options.skip_unreadable:
             raise InvalidValueError(
-                f"These rows name no file, or several: {some(absent)}. To leave them out, pass skip_unreadable=True."
+                f"These rows name no file, or several: {some(absent)}.",
+                advice="To leave them out, pass {}.",
+                options=[("skip_unreadable", True)],
             )
         self.report.unreadable |= dict.fromkeys(absent, "there is no such file")
         return items

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nock import features
-from nock.core.generation import Columns, Part
-from nock.errors import InvalidValueError, NockError, brief, unknown
+from nock.core.generation import Columns, ExplainingPart, Part
+from nock.errors import InvalidValueError, NockError, brief, located, unknown
 from nock.importing import cells, schemas
 from nock.importing.chunks import PART_BYTES
 from nock.importing.entries import Entry
@@ -234,7 +234,7 @@ class TablePlan:
                 size += reader.entry.size
         columns = self.features()
         return {
-            split: [Part(generate, work=work, shape=self.shape, columns=columns) for work in listed]
+            split: [ExplainingPart(generate, work=work, shape=self.shape, columns=columns) for work in listed]
             for split, listed in groups.items()
         }
 
@@ -293,7 +293,7 @@ def generate(work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, An
                         if row is None or span not in (None, *reader.spans()[:1])
                         else f", {reader.place(done + row)}"
                     )
-                    raise InvalidValueError(f"{reader.entry}{place}, {error}") from None
+                    raise located(error, f"{reader.entry}{place}", InvalidValueError) from None
             done += len(table)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from nock.columns import split, tree
 from nock.columns.ragged import Ragged
 from nock.columns.spec import Spec
-from nock.errors import InvalidValueError, unknown, whole_number
+from nock.errors import InvalidValueError, located, unknown, whole_number
 from nock.pipeline.node import Apply, Batches, Block, Node, Pass, Request
 
 
@@ -76,7 +76,7 @@ class Pad(Apply):
                 value, length = _option(self.pad_value, path), _option(self.width, path)
                 dense = rows.pad(value, length=length, multiple=self.multiple, truncate=self.truncate)
             except InvalidValueError as error:
-                raise InvalidValueError(f"Cannot pad {tree.name(path)}: {error}") from None
+                raise located(error, f"Cannot pad {tree.name(path)}") from None
             kept = np.minimum(rows.lengths, dense.shape[1])
             if self.lengths:
                 extras[_extra(path, "length")] = kept

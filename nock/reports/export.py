@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import json
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from nock.errors import StorageError, unknown
 from nock.reports import croissant
 from nock.store import scanning
 from nock.system import messages
+from nock.system.atomic import replacing
 from nock.system.folders import writing
 
 FORMATS = ("parquet", "jsonl")
@@ -36,13 +36,9 @@ def export(builder: DatasetBuilder, folder: Path, format: str, splits: list[str]
     schema = arrow.to_batch(info.features._column([])).schema
     with writing(folder):
         for split, path in files.items():
-            aside = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-            try:
+            with replacing(path) as aside:
                 batches = map(arrow.to_batch, scanning.blocks(builder, split))
                 (_write_parquet if format == "parquet" else _write_lines)(aside, schema, batches)
-                aside.replace(path)
-            finally:
-                aside.unlink(missing_ok=True)
         metadata.write_text(json.dumps(croissant.describe(info, schema, files, format), indent=2) + "\n", "utf-8")
     return [*files.values(), metadata]
 

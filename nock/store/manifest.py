@@ -53,8 +53,8 @@ def _checksum(content: Mapping[str, Any]) -> int:
 
 def damaged(folder: Folder, name: str, cause: object) -> DamagedDataError:
     return DamagedDataError(
-        f"{folder.path(name)} is damaged: {str(cause).rstrip('.')}. "
-        "Rebuild the dataset with `nock prepare NAME --force` or download_and_prepare(force=True)."
+        f"{folder.path(name)} is damaged: {str(cause).rstrip('.')}.",
+        advice="Rebuild the dataset with `nock prepare NAME --force` or download_and_prepare(force=True).",
     )
 
 

@@ -13,6 +13,7 @@ from nock.errors import StorageError
 from nock.store import manifest
 from nock.store.splits import Shard
 from nock.system import locks, settings
+from nock.system.atomic import replacing
 from nock.system.folders import Folder, check_space, writing
 
 
@@ -27,16 +28,13 @@ def fetch(folder: Folder, shard: Shard) -> pa.Buffer:
                 with contextlib.suppress(OSError):
                     os.utime(path)
                 return file.read_buffer()
-        try:
-            _reserve(root, f"{path}.part", shard.bytes)
-            _copy(folder, shard, f"{path}.part")
-            with locks.hold(root, root, quiet=True), writing(root):
-                os.replace(f"{path}.part", path)
-                with pa.memory_map(path) as file:
-                    return file.read_buffer()
-        finally:
-            with contextlib.suppress(OSError):
-                os.remove(f"{path}.part")
+        with contextlib.ExitStack() as held, writing(root):
+            with replacing(path, f"{path}.part") as part:
+                _reserve(root, str(part), shard.bytes)
+                _copy(folder, shard, str(part))
+                held.enter_context(locks.hold(root, root, quiet=True))  # Nothing evicts it before it is mapped.
+            with pa.memory_map(path) as file:
+                return file.read_buffer()
 
 
 def _reserve(root: str, path: str, size: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -71,22 +71,19 @@ class Folder:
         found = (glob.glob(os.path.join(top, *"*" * depth, MANIFEST), root_dir=self.location) for depth in (1, 2))
         return sorted(os.path.dirname(name).replace(os.sep, "/") for names in found for name in names)
 
-    def write(self, name: Any, pieces: Sequence[Any]) -> None:
+    def write(self, name: str | Callable[[], str], pieces: Sequence[Any]) -> None:
         """`name` may be a function, which is called once the content is written."""
-        temporary = self.path(f".{os.urandom(8).hex()}.tmp")
-        try:
-            with writing(self.location):
-                check_space(self.location, sum(map(len, pieces)))
-                with open(temporary, "xb") as file:
-                    file.writelines(pieces)
-                    file.flush()
-                    os.fsync(file.fileno())
-                target = self.path(name() if callable(name) else name)
-                os.makedirs(os.path.dirname(target), exist_ok=True)
-                os.replace(temporary, target)
-        finally:
-            with contextlib.suppress(OSError):
-                os.remove(temporary)
+        from nock.system.atomic import replacing, temporary_in
+
+        def target() -> str:
+            path = self.path(name() if callable(name) else name)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            return path
+
+        with writing(self.location), replacing(target, temporary_in(self.location)) as aside:
+            check_space(self.location, sum(map(len, pieces)))
+            with open(aside, "xb") as file:
+                file.writelines(pieces)
 
     def publish(self, manifest: bytes) -> None:
         self._sync()

@@ -5,21 +5,20 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nock import columns
 from nock.core.generation import Columns
-from nock.errors import InvalidTypeError, InvalidValueError, MissingExtraError, NockError, brief
-from nock.features.feature import FeatureError
+from nock.errors import InvalidTypeError, InvalidValueError, MissingExtraError, NockError, brief, located
 from nock.features.types.containers import FeaturesDict
 from nock.store.splits import NAME
 
 CHUNK_ROWS = 4096
 CHUNK_BYTES = 8 << 20
+Explainer = Generator[Any, None, None] | None  # The generator of an `ExplainingPart`.
 
 
 class Chunk(NamedTuple):
@@ -50,7 +49,7 @@ def key_hashes(keys: list[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join([hashlib.blake2b(key, digest_size=8).digest() for key in keys]), "<u8")
 
 
-def chunks(items: Iterable[Any], features: FeaturesDict, default: Any) -> Iterator[Chunk]:
+def chunks(items: Iterable[Any], features: FeaturesDict, default: Any, explainer: Explainer = None) -> Iterator[Chunk]:
     """Chunks start at one row and grow while they are light, so that large examples do not pile up."""
     held: dict[str, tuple[list[Any], list[bytes]]] = {}
     most, encode = 1, features.encode_example
@@ -65,7 +64,6 @@ def chunks(items: Iterable[Any], features: FeaturesDict, default: Any) -> Iterat
             )
             yield Chunk(split, stored, keys)
 
-    items = iter(items)
     for item in items:
         if type(item) is not tuple or not 2 <= len(item) <= 3:
             item = _as_tuple(item)
@@ -73,15 +71,14 @@ def chunks(items: Iterable[Any], features: FeaturesDict, default: Any) -> Iterat
         if isinstance(example, Columns):
             split = _named(example.split or split)
             yield from flush(split)
-            yield _whole(example, features, split, items)
+            yield _whole(example, features, split, explainer)
             continue
         rows, keys = held.get(split) or held.setdefault(_named(split), ([], []))
         try:
             keys.append(key_bytes(key))
             rows.append(encode(example))
         except NockError as error:
-            _let_explain(items, error)
-            raise _located(error, split, f"key {brief(key, 300)}") from None
+            raise _located(error, split, f"key {brief(key, 300)}", explainer) from None
         if len(rows) >= most:
             yield from flush(split)
     for split in list(held):
@@ -104,15 +101,14 @@ def _named(split: str | None) -> str:
     return check_split(split)
 
 
-def _whole(given: Columns, features: FeaturesDict, split: str, items: Any) -> Chunk:
+def _whole(given: Columns, features: FeaturesDict, split: str, explainer: Explainer) -> Chunk:
     try:
         stored = features._encode_column(given.columns)
     except NockError as error:
-        _let_explain(items, error)
         row = getattr(error, "row", None)
         keyed = row is not None and given.keys is not None and row < len(given.keys)
         place = f"key {brief(given.keys[row])}" if keyed else "Columns" if row is None else f"row {row} of its Columns"  # type: ignore[index]
-        raise _located(error, split, place) from None
+        raise _located(error, split, place, explainer) from None
     if given.keys is not None and len(given.keys) != columns.count(stored):
         raise InvalidValueError(
             f"In split {split!r}, Columns has {len(given.keys)} keys for {columns.count(stored)} rows."
@@ -120,20 +116,9 @@ def _whole(given: Columns, features: FeaturesDict, split: str, items: Any) -> Ch
     return Chunk(split, stored, None if given.keys is None else list(map(key_bytes, given.keys)))
 
 
-def _let_explain(items: Any, error: NockError) -> None:
-    """nock's own readers meet a bad value's error at their `yield`, so that they can name its file and line."""
-    if (
-        isinstance(items, types.GeneratorType)
-        and items.gi_frame
-        and items.gi_frame.f_globals["__name__"].startswith("nock.importing.")
-    ):
-        items.throw(error)
-
-
-def _located(error: NockError, split: str, place: str) -> NockError:
-    kind = (
-        InvalidValueError
-        if isinstance(error, FeatureError) or not isinstance(error, MissingExtraError)
-        else type(error)
+def _located(error: NockError, split: str, place: str, explainer: Explainer) -> NockError:
+    if explainer:
+        explainer.throw(error)
+    return located(
+        error, f"In split {split!r}, {place}", None if isinstance(error, MissingExtraError) else InvalidValueError
     )
-    return kind(f"In split {split!r}, {place}, {error}")

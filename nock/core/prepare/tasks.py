@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from nock import columns
 from nock.columns import arrow
-from nock.core.generation import Part
+from nock.core.generation import ExplainingPart, Part
 from nock.core.prepare import examples, mixing
 from nock.core.prepare.mixing import Run
 from nock.features.types.containers import FeaturesDict, map_stored
@@ -82,8 +82,9 @@ def generate(
     tick: Callable[[int], Any] = int,
 ) -> Output:
     """Runs one part. Up to `keep_bytes` of its last rows stay in memory instead of being written as runs."""
-    items = source.function(**source.kwargs) if isinstance(source, Part) else source
-    chunks = examples.chunks(items, job.features, splits[0] if len(splits) == 1 else None)
+    items: Any = source.function(**source.kwargs) if isinstance(source, Part) else source
+    explainer = items if isinstance(source, ExplainingPart) else None
+    chunks = examples.chunks(items, job.features, splits[0] if len(splits) == 1 else None, explainer)
     writers: dict[str, ShardWriter] = {}
     runs: dict[str, list[Future[Run] | Run]] = defaultdict(list)
     held: dict[str, list[Any]] = defaultdict(list)

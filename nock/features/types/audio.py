@@ -47,7 +47,7 @@ class Audio(Tensor):
                 raise FeatureError(f"its rate is {rate} Hz, but {self.sample_rate} was declared")
             return super().encode_example(samples[:, 0] if len(self._shape) == samples.shape[1] == 1 else samples)
         except FeatureError as error:
-            raise FeatureError(f"cannot use {found[1]} as audio: {error.problem.rstrip('.')}.") from None
+            raise FeatureError(f"not usable as audio: {error.problem.rstrip('.')}.", place=found[1]) from None
 
     _encode_column = Feature._encode_column
 

@@ -103,7 +103,7 @@ class FeaturesDict(Container, Mapping[str, Any]):
                 raise FeatureError(str(unknown("feature", name, self._fields)))
         for name in self._fields:
             if name not in given:
-                raise FeatureError("it is missing from the example.", (name,))
+                raise FeatureError.of(FeatureError("it is missing from the example."), name)
 
     def encode_example(self, value: Any) -> Any:
         if type(value) is not dict or value.keys() != self._fields.keys():

@@ -55,14 +55,14 @@ class Image(Feature):
             pixels = pixels[:, :, None] if pixels.ndim == 2 and self._shape[2] == 1 else pixels
             check_shape(pixels.shape, self._shape)
             return pixels if self._is_raw else _pictures().encode(pixels)
-        data, name = found or (_pictures().from_pillow(value), "the image")
+        data, name = found or (_pictures().from_pillow(value), "")
         try:
             # Decoded now, so that a bad file fails here and not in the middle of training.
             any_size = self._shape[:2] == (None, None)
             pixels = _pictures().decode(data, self._shape[2], self._dtype, (1, 1) if any_size else None)
             check_shape(pixels.shape, self._shape)
         except FeatureError as error:
-            raise FeatureError(f"cannot use {name} as an image: {error.problem.rstrip('.')}.") from None
+            raise FeatureError(f"not usable as an image: {error.problem.rstrip('.')}.", place=name) from None
         return pixels if self._is_raw else data
 
     def _filler(self) -> Any:

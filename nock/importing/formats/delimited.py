@@ -152,8 +152,9 @@ class Delimited(Reader):
                     line = rows.line_num
             except csv.Error as error:
                 raise InvalidValueError(
-                    f"{self.entry}, line {line + 1}: a quote is not closed, or text follows it ({error}). "
-                    "Within quotes, write a quote twice. If this file's quotes are only text, pass quoting=False."
+                    f"{self.entry}, line {line + 1}: a quote is not closed, or text follows it ({error}).",
+                    advice="Within quotes, write a quote twice. If this file's quotes are only text, pass {}.",
+                    options=[("quoting", False)],
                 ) from None
 
     def _fault(self, cause: object) -> InvalidValueError:

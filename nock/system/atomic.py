@@ -1,0 +1,34 @@
+"""A file or folder appears under its name whole, and only after it has reached the disk."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+Name = str | os.PathLike[str]
+
+
+def temporary_in(folder: Name) -> Path:
+    return Path(folder, f".{os.urandom(8).hex()}.tmp")
+
+
+@contextlib.contextmanager
+def replacing(target: Name | Callable[[], Name], aside: Name | None = None) -> Iterator[Path]:
+    """Gives a path to write. It takes the place of `target` if the block succeeds, and is deleted otherwise.
+
+    With `aside`, which names that path, `target` may be a function that is called once the content is written.
+    """
+    path = Path(aside or temporary_in(os.path.dirname(target)))  # type: ignore[arg-type]
+    try:
+        yield path
+        if path.is_file():
+            with open(path, "ab") as file:
+                os.fsync(file.fileno())
+        os.replace(path, target() if callable(target) else target)
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            path.unlink()
