@@ -5,21 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nock.columns import tree
 from nock.core import registry
-from nock.core.builder import DatasetBuilder
+from nock.core.builder import DatasetBuilder, StoredBuilder, location_of, recipe_of
+from nock.core.prepare import staleness
 from nock.datasets import CATALOG
 from nock.errors import InvalidTypeError, InvalidValueError, unknown
+from nock.store import reading
 from nock.system import settings
 
-if TYPE_CHECKING:
-    from nock.core.builder import StoredBuilder
-
-Location = str | os.PathLike[str]
+PathName = str | os.PathLike[str]
 NAME = r"(\w[\w.-]*)(?:/(\w[\w.=+-]*))?(?::([\d*]+\.[\d*]+\.[\d*]+))?"
 
 
@@ -29,7 +28,7 @@ def list_builders() -> list[str]:
 
 
 def builder(
-    name: Any = None, *, data_dir: Location | None = None, try_gcs: bool = False, **options: Any
+    name: Any = None, *, data_dir: PathName | None = None, try_gcs: bool = False, **options: Any
 ) -> DatasetBuilder:
     """The builder for `dataset/config:version`, or for your own files. Nothing is downloaded or prepared.
 
@@ -61,7 +60,7 @@ def builder(
     )
 
 
-def _made(cls: Any, data_dir: Location | None, options: dict[str, Any]) -> DatasetBuilder:
+def _made(cls: Any, data_dir: PathName | None, options: dict[str, Any]) -> DatasetBuilder:
     try:
         return cls(data_dir=data_dir, **options)  # type: ignore[no-any-return]
     except TypeError as error:
@@ -77,31 +76,31 @@ def _made(cls: Any, data_dir: Location | None, options: dict[str, Any]) -> Datas
         raise
 
 
-def _stored(name: str, data_dir: Location | None, options: dict[str, Any]) -> StoredBuilder | None:
+def _stored(name: str, data_dir: PathName | None, options: dict[str, Any]) -> StoredBuilder | None:
     """The latest prepared version that fits."""
     from nock.store.upkeep import prepared
 
     found = [
         each
         for each in prepared(settings.data_dir(data_dir), name)
-        if options.get("config") in (None, each._config_name)
+        if options.get("config") in (None, each.config)
         and each.version.match(options.get("version") or "*.*.*")
-        and each._max_examples == options.get("max_examples")
+        and each.max_examples == options.get("max_examples")
     ]
     if found and (keyword := min(options.keys() - {"config", "version", "max_examples"}, default=None)):
         raise InvalidTypeError(f"{name} is opened without its builder, so nothing knows the keyword {keyword!r}.")
-    if len(configs := sorted({str(each._config_name) for each in found})) > 1:
+    if len(configs := sorted({str(each.config) for each in found})) > 1:
         raise InvalidValueError(
             f"Several configs of {name} are prepared. Name one: {', '.join(f'{name}/{each}' for each in configs)}."
         )
-    return max(found, key=lambda each: each.version, default=None)
+    return StoredBuilder(max(found, key=lambda each: each.version)) if found else None
 
 
 def load(
     name: Any = None,
     split: Any = None,
     *,
-    data_dir: Location | None = None,
+    data_dir: PathName | None = None,
     with_info: bool = False,
     as_supervised: bool = False,
     batch_size: int | None = None,
@@ -124,9 +123,10 @@ def load(
 
         parse(split)  # A slip here should not cost a download.
     chosen = builder(name, **{"data_dir": data_dir, **(builder_kwargs or {}), **builder_options})
-    stored = chosen._current() if download and not download_and_prepare_kwargs else None
+    location, recipe = location_of(chosen), recipe_of(chosen)
+    stored = staleness.current(location, recipe) if download and not download_and_prepare_kwargs else None
     if stored is not None:
-        data = chosen._read(stored, split, batch_size, as_supervised, decoders)
+        data = reading.datasets(location, stored, recipe.describe, split, batch_size, as_supervised, decoders)
     else:
         if download:
             chosen.download_and_prepare(**download_and_prepare_kwargs or {})
@@ -136,14 +136,14 @@ def load(
 
 def as_numpy(data: Any) -> Any:
     """Datasets, or a dict or list of them, with NumPy elements. nock's own already have those, unless made tensors."""
-    from nock.pipeline.dataset import Dataset
+    from nock.pipeline.dataset import Dataset, node_of
 
     if isinstance(data, (dict, tuple)):
         return tree.map_leaves(as_numpy, data)
     if isinstance(data, list):
         return list(map(as_numpy, data))
     if isinstance(data, Dataset):
-        return data.map(_untensor) if any(node.label == "as_tensors()" for node in data._node.walk()) else data
+        return data.map(_untensor) if any(node.label == "as_tensors()" for node in node_of(data).walk()) else data
     if hasattr(data, "as_numpy_iterator"):
         return Dataset.from_generator(data.as_numpy_iterator)
     return np.asarray(data.numpy())[()] if hasattr(data, "numpy") else data

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from nock.cli import naming
+from nock.core.builder import location_of
 from nock.reports import audit
 from nock.system import messages
 
@@ -40,14 +41,16 @@ def command(
       nock audit imdb_reviews --strict --ignore duplicates
     """
     builder = naming.prepared(name, given)
-    findings = [finding for finding in audit.audit(builder, max_imbalance) if finding.kind not in ignore]
+    findings = [finding for finding in audit.audit(builder.info, max_imbalance) if finding.kind not in ignore]
     inputs, labels = audit.roles(builder.info)
     if as_json:
         listed = list(map(dataclasses.asdict, findings))
-        click.echo(json.dumps({"name": naming.title(builder), "inputs": inputs, "labels": labels, "findings": listed}))
+        click.echo(
+            json.dumps({"name": str(location_of(builder)), "inputs": inputs, "labels": labels, "findings": listed})
+        )
     else:
         total = builder.info.splits.total_num_examples
-        lines = [f"{naming.title(builder)}: {total:,} examples, compared by {', '.join(inputs)}."]
+        lines = [f"{location_of(builder)}: {total:,} examples, compared by {', '.join(inputs)}."]
         for finding in findings:
             lines.append(f"\n{finding.kind}: {finding.message}")
             lines += [

@@ -26,5 +26,5 @@ def command(name: str, folder: Path, output_format: str, splits: tuple[str, ...]
     Example:
       nock export imdb_reviews out --format jsonl --split test
     """
-    for path in export.export(naming.prepared(name, given), folder, output_format, list(splits), force):
+    for path in export.export(naming.prepared(name, given).info, folder, output_format, list(splits), force):
         click.echo(f"Wrote {path} ({messages.size(path.stat().st_size)}).")

@@ -8,6 +8,8 @@ from typing import Any
 import click
 
 from nock.cli import naming
+from nock.core.builder import location_of
+from nock.store.info import info_facts
 from nock.system import messages
 
 
@@ -25,14 +27,16 @@ def command(name: str, as_json: bool, **given: Any) -> None:
     builder = naming.builder(name, given)
     prepared, info = builder.is_prepared(), builder.info
     if as_json:
-        return click.echo(json.dumps({**info._facts(), "prepared": prepared, "path": str(builder._folder)}, indent=2))
+        return click.echo(
+            json.dumps({**info_facts(info), "prepared": prepared, "path": str(location_of(builder).folder)}, indent=2)
+        )
     facts = {
         "Configs": ", ".join(builder.builder_configs),
         "Splits": ", ".join(f"{split} ({each.num_examples:,})" for split, each in info.splits.items()),
         "Features": "\n".join(f"{column}: {feature!r}" for column, feature in info.features.items()),
         "Supervised": info.supervised_keys,
         "Download": info.download_size and messages.size(info.download_size),
-        "Prepared": f"{messages.size(info.dataset_size)} in {builder._folder}" if prepared else "no",
+        "Prepared": f"{messages.size(info.dataset_size)} in {location_of(builder).folder}" if prepared else "no",
         "Trusted": ", ".join(
             f"{each.file}, which is not the pinned file" for each in info.sources if each.trusted_in_place_of
         ),
@@ -41,4 +45,4 @@ def command(name: str, as_json: bool, **given: Any) -> None:
         "Citation": info.citation,
     }
     rows = (f"{key:<12}" + str(value).replace("\n", "\n" + " " * 12) for key, value in facts.items() if value)
-    click.echo(messages.printable("\n".join([naming.title(builder), *filter(None, [info.description]), "", *rows])))
+    click.echo(messages.printable("\n".join([str(location_of(builder)), *filter(None, [info.description]), "", *rows])))

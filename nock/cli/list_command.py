@@ -9,9 +9,9 @@ import click
 
 from nock import loading
 from nock.cli import naming
-from nock.core.builder import DatasetBuilder
 from nock.errors import NockError
 from nock.store import manifest, upkeep
+from nock.store.location import Location
 from nock.system import messages, settings
 
 
@@ -36,13 +36,13 @@ def command(only_prepared: bool, data_dir: str | None, as_json: bool) -> None:
         click.echo(messages.printable(f"{name:<{max(len(name) for name, _ in rows)}}  {state}".rstrip()))
 
 
-def _facts(builder: DatasetBuilder) -> dict[str, Any]:
-    facts = {"name": naming.title(builder), "path": str(builder._folder), "max_examples": builder._max_examples}
+def _facts(location: Location) -> dict[str, Any]:
+    facts = {"name": str(location), "path": str(location.folder), "max_examples": location.max_examples}
     try:
-        stored = manifest.read(builder._folder) or {"splits": {}}
+        stored = manifest.read(location.folder) or {"splits": {}}
     except NockError as error:
         return facts | {"problem": str(error)}
-    shards = upkeep.shards_of(stored)
+    shards = manifest.shards_of(stored)
     return facts | {"examples": sum(shard.rows for shard in shards), "bytes": sum(shard.bytes for shard in shards)}
 
 

@@ -9,6 +9,7 @@ import click
 
 from nock import loading
 from nock.cli import naming
+from nock.core.builder import location_of, recipe_of
 from nock.core.prepare import build
 from nock.errors import InvalidValueError
 from nock.system import messages, settings
@@ -29,13 +30,11 @@ def command(names: tuple[str, ...], folder: Path, trust: tuple[str, ...], data_d
       nock mirror mnist imdb_reviews/subwords8k /media/usb/mirror
     """
     for builder in [loading.builder(name, data_dir=data_dir) for name in names]:
-        if hasattr(builder, "_import"):
+        if (recipe := recipe_of(builder)).inputs:
             raise InvalidValueError("Your own files need no mirror. Copy them.")
-        downloads = build.download_manager(
-            builder, builder._adopt(None), build.BuildOptions(trusted=settings.trusted(trust))
-        )
-        build.fetch(builder, downloads)
-        for path, source in downloads._fetched.items():
+        options = build.BuildOptions(trusted=settings.trusted(trust))
+        _, used = build.fetch(location_of(builder), recipe, recipe.describe(None), options)
+        for path, source in used.fetched.items():
             target = folder / builder.name / source.file
             if path.is_file():
                 with writing(target.parent), replacing(target) as aside:

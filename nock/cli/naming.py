@@ -10,9 +10,10 @@ import click
 import numpy as np
 
 from nock import features, loading
-from nock.core.builder import DatasetBuilder
+from nock.core.builder import DatasetBuilder, location_of
 from nock.importing.builder import FORMATS
 from nock.store import upkeep
+from nock.store.location import Location
 from nock.system import settings
 
 _TYPES: dict[str, Any] = {"text": str, "int": np.int64, "float": np.float64, "bool": bool, "image": None, "audio": None}
@@ -85,20 +86,15 @@ def prepared(name: str, given: dict[str, Any]) -> DatasetBuilder:
     return found
 
 
-def stored(name: str, given: dict[str, Any]) -> list[DatasetBuilder]:
+def stored(name: str, given: dict[str, Any]) -> list[Location]:
     """Everything prepared that a name covers: without a config or a version, all of them."""
     match = re.fullmatch(loading.NAME, name)
-    found: list[DatasetBuilder] = [
+    found = [
         each
         for each in (upkeep.prepared(settings.data_dir(given["data_dir"]), match[1]) if match else ())
         if match
-        and match[2] in (None, each._config_name)
+        and match[2] in (None, each.config)
         and each.version.match(match[3] or "*.*.*")
-        and given["max_examples"] in (None, each._max_examples)
+        and given["max_examples"] in (None, each.max_examples)
     ]
-    return found or [builder(name, given)]
-
-
-def title(found: DatasetBuilder) -> str:
-    config = f"/{found._config_name}" if found._config_name else ""
-    return f"{found.name}{config}:{found.version}{f' (trial of {found._max_examples})' if found._max_examples else ''}"
+    return found or [location_of(builder(name, given))]

@@ -15,8 +15,10 @@ from typing import Any
 import click
 
 from nock.cli import naming
+from nock.core.builder import location_of, recipe_of
 from nock.download.manager import DownloadConfig
 from nock.errors import WorkerError, require
+from nock.store.info import info_facts
 from nock.system import messages, settings
 
 
@@ -54,7 +56,7 @@ def command(
     if scheduler and workers > 1:
         raise click.UsageError("Give --workers or --scheduler, not both.")
     builders = [naming.builder(name, given) for name in names]
-    if register_checksums and any(builder._is_published() or hasattr(builder, "_import") for builder in builders):
+    if register_checksums and any(recipe.published or recipe.inputs for recipe in map(recipe_of, builders)):
         raise click.UsageError("--register-checksums is for a builder of your own.")
     config = DownloadConfig(manual_dir=manual_dir, register_checksums=register_checksums)
     with _executor(workers, scheduler) as executor:
@@ -66,10 +68,16 @@ def command(
             if not as_json:
                 size = messages.size(builder.info.dataset_size)
                 click.echo(
-                    messages.printable(f"{naming.title(builder)} is prepared: {splits} ({size} in {builder._folder})")
+                    messages.printable(
+                        f"{location_of(builder)} is prepared: {splits} ({size} in {location_of(builder).folder})"
+                    )
                 )
     if as_json:
-        click.echo(json.dumps([{**each.info._facts(), "path": str(each._folder)} for each in builders], indent=2))
+        click.echo(
+            json.dumps(
+                [{**info_facts(each.info), "path": str(location_of(each).folder)} for each in builders], indent=2
+            )
+        )
 
 
 @contextlib.contextmanager

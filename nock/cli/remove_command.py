@@ -29,13 +29,13 @@ def command(names: tuple[str, ...], downloads: bool, **given: Any) -> None:
     Example:
       nock remove imdb_reviews/bytes
     """
-    for builder in [each for name in names for each in naming.stored(name, given)]:
-        freed = upkeep.remove(builder) if builder._folder.sizes() else 0
+    for location in [each for name in names for each in naming.stored(name, given)]:
+        freed = upkeep.remove(location) if location.folder.sizes() else 0
         if downloads:
-            freed += _remove_downloads(Path(settings.local_dir(builder._root), "downloads", builder.name))
+            freed += _remove_downloads(Path(settings.local_dir(location.root), "downloads", location.name))
         if not freed:
-            raise NotPreparedError(f"There is nothing of {naming.title(builder)} to remove in {builder._folder}.")
-        click.echo(f"Removed {naming.title(builder)}: {messages.size(freed)}.")
+            raise NotPreparedError(f"There is nothing of {location} to remove in {location.folder}.")
+        click.echo(f"Removed {location}: {messages.size(freed)}.")
 
 
 def _remove_downloads(folder: Path) -> int:

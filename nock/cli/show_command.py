@@ -9,6 +9,7 @@ import click
 import numpy as np
 
 from nock.cli import naming
+from nock.core.builder import location_of
 from nock.pipeline import order
 from nock.reports import cells, charts, html, terminal
 from nock.system.folders import writing
@@ -46,10 +47,10 @@ def command(
     chosen = rows or (first if seed is None or not len(first) else order.permute(first, len(dataset), seed)).tolist()
     examples = {row: dataset[row] for row in chosen}
     if page:
-        content = html.page(info, split, examples, charts.of(builder, split) if split in info.splits else [])
+        content = html.page(info, split, examples, charts.of(info, split) if split in info.splits else [])
         with writing(page.parent):
             page.write_text(content, "utf-8")
         return click.echo(f"Wrote {page}.")
-    click.echo(f"{naming.title(builder)}, {split}: {len(dataset):,} examples")
+    click.echo(f"{location_of(builder)}, {split}: {len(dataset):,} examples")
     for row, example in examples.items():
         click.echo("\n".join([f"\nrow {row}", *terminal.lines(cells.of(example, info.features))]))

@@ -11,6 +11,7 @@ from nock.cli import naming
 from nock.datasets import CATALOG
 from nock.errors import DamagedDataError
 from nock.store import upkeep
+from nock.store.location import Location
 from nock.system import messages
 
 
@@ -26,18 +27,19 @@ def command(names: tuple[str, ...], as_json: bool, **given: Any) -> None:
       nock verify mnist
     """
     results: list[dict[str, Any]] = []
-    for builder in (each for name in names for each in naming.stored(name, given)):
+    for location in (each for name in names for each in naming.stored(name, given)):
         try:
-            shards, errors = upkeep.verify(builder._folder)
+            shards, errors = upkeep.verify(location.folder)
         except DamagedDataError as error:
             shards, errors = [], [error]
         problems = [
-            f"{error.problem} Rebuild it with `nock prepare {_rebuilt_by(builder, names)} --force`." for error in errors
+            f"{error.problem} Rebuild it with `nock prepare {_rebuilt_by(location, names)} --force`."
+            for error in errors
         ]
         size = sum(shard.bytes for shard in shards)
         results.append(
             {
-                "name": naming.title(builder),
+                "name": str(location),
                 "ok": not errors,
                 "shards": len(shards),
                 "bytes": size,
@@ -45,12 +47,12 @@ def command(names: tuple[str, ...], as_json: bool, **given: Any) -> None:
             }
         )
         if not as_json and not errors:
-            click.echo(f"{naming.title(builder)} is intact: {len(shards):,} shards, {messages.size(size)}.")
+            click.echo(f"{location} is intact: {len(shards):,} shards, {messages.size(size)}.")
     if as_json:
         click.echo(json.dumps(results, indent=2))
     if found := [problem for result in results for problem in result["problems"]]:
         raise click.ClickException(messages.printable("\n".join(found)))
 
 
-def _rebuilt_by(builder: Any, names: tuple[str, ...]) -> str:
-    return naming.title(builder).partition(":")[0] if builder.name in CATALOG or len(names) > 1 else names[0]
+def _rebuilt_by(location: Location, names: tuple[str, ...]) -> str:
+    return str(location).partition(":")[0] if location.name in CATALOG or len(names) > 1 else names[0]

@@ -5,11 +5,15 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from nock.core import registry
+from nock.core.generation import SplitGenerator
+from nock.core.prepare import staleness
+from nock.core.prepare.recipe import Recipe
 from nock.errors import (
     DamagedDataError,
     InvalidTypeError,
@@ -21,14 +25,17 @@ from nock.errors import (
 )
 from nock.store import manifest, reading
 from nock.store.info import DatasetInfo
+from nock.store.location import Location
+from nock.store.manifest import Manifest
 from nock.store.version import Version
 from nock.system import settings
-from nock.system.folders import Folder, open_folder
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from nock.download.manager import DownloadConfig, DownloadManager
+
+_NOCKS_OWN = ("_root", "_max_examples", "info", "version", "builder_config", "_import")
 
 
 @dataclasses.dataclass(eq=False)
@@ -89,37 +96,62 @@ class DatasetBuilder:
         return config
 
     @property
-    def _config_name(self) -> str | None:
-        return self.builder_config.name if self.builder_config else None
-
-    @property
     def data_dir(self) -> str:
         """The folder of this dataset's manifest and shards."""
-        trial = "" if self._max_examples is None else f"-trial{self._max_examples}"
-        names = [self.name, *([self.builder_config.name] if self.builder_config else []), f"{self.version}{trial}"]
-        return "/".join([self._root, *names]) if settings.is_url(self._root) else os.path.join(self._root, *names)
+        return self._locate().path
 
-    @property
-    def _folder(self) -> Folder:
-        return open_folder(self.data_dir)
+    def _locate(self) -> Location:
+        return Location(
+            self._root, self.name, getattr(self.builder_config, "name", None), self.version, self._max_examples
+        )
+
+    def _make_recipe(self) -> Recipe:
+        config = self.builder_config
+        return Recipe(
+            describe=self._adopt,
+            generate=self._examples_by_split,
+            code=self._code_and_values,
+            package=type(self).__module__.partition(".")[0],
+            published=registry.is_own(type(self))
+            and (config is None or config is self.builder_configs.get(config.name)),
+            checksums=_beside(self, "checksums.tsv"),
+            instructions=self.MANUAL_DOWNLOAD_INSTRUCTIONS,
+        )
+
+    def _code_and_values(self) -> dict[str, object]:
+        own = {f"self.{name}": value for name, value in vars(self).items() if name not in _NOCKS_OWN}
+        return {"the builder": type(self), "the config": self.builder_config, **own}
+
+    def _examples_by_split(self: Any, dl_manager: DownloadManager) -> Any:
+        returned = self._split_generators(dl_manager)
+        if (
+            isinstance(returned, (list, tuple))
+            and returned
+            and all(isinstance(each, SplitGenerator) for each in returned)
+        ):
+            if len({each.name for each in returned}) < len(returned):
+                raise InvalidValueError("Two SplitGenerators have the same name.")
+            returned = {each.name: self._generate_examples(**each.gen_kwargs) for each in returned}
+        return returned
 
     @functools.cached_property
     def info(self) -> DatasetInfo:
         """What the builder declares or, once the dataset is prepared, what was stored."""
         try:
-            return self._described(self._current())
+            return self._described(staleness.current(self._locate(), self._make_recipe()))
         except DamagedDataError:
             return self._described(None)
 
-    def _described(self, stored: Mapping[str, Any] | None) -> DatasetInfo:
-        info = self._info() if stored is None else manifest.info_of(stored, self._folder, self._info)
+    def _described(self, stored: Manifest | None) -> DatasetInfo:
+        location = self._locate()
+        info = self._info() if stored is None else manifest.info_of(stored, location.folder, self._info)
         if not isinstance(info, DatasetInfo):
             raise InvalidTypeError(f"{type(self).__name__}._info must return a DatasetInfo, not {info!r}.")
-        info.name, info.version, info.data_dir = self.name, self.version, self.data_dir
-        info.config_name, info.max_examples = self._config_name, self._max_examples
+        info.name, info.version, info.data_dir = self.name, self.version, location.path
+        info.config_name, info.max_examples = location.config, self._max_examples
         return info
 
-    def _adopt(self, stored: Mapping[str, Any] | None) -> DatasetInfo:
+    def _adopt(self, stored: Manifest | None) -> DatasetInfo:
         """Brings `info` up to date in place, since a caller may hold it."""
         fresh = self._described(stored)
         vars(vars(self).setdefault("info", fresh)).update(vars(fresh))
@@ -128,30 +160,9 @@ class DatasetBuilder:
     def _info(self) -> DatasetInfo:
         raise InvalidTypeError(f"{type(self).__name__} must define _info.")
 
-    def _staleness(self, stored: Mapping[str, Any]) -> str | None:
-        """What has changed since `stored` was prepared, if anything."""
-        if not stored["inputs"] and self._is_published():
-            return None
-        from nock.core.prepare import staleness
-
-        return staleness.change(self, stored["inputs"])
-
-    def _build(self, build: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        """Runs one build, under the dataset's lock."""
-        return build()
-
-    def _is_published(self) -> bool:
-        """A catalog dataset is known by its version alone, so it survives an upgrade of nock."""
-        config = self.builder_config
-        return registry.is_own(type(self)) and (config is None or config is self.builder_configs.get(config.name))
-
-    def _current(self) -> dict[str, Any] | None:
-        stored = manifest.read(self._folder)
-        return None if stored is None or self._staleness(stored) else stored
-
     def is_prepared(self) -> bool:
         """Whether the dataset is stored, and was made from the code and files as they are now."""
-        return self._current() is not None
+        return staleness.current(self._locate(), self._make_recipe()) is not None
 
     def download_and_prepare(
         self,
@@ -174,9 +185,12 @@ class DatasetBuilder:
             raise UnsupportedError("nock stores Arrow files only. For other formats, see `nock export`.")
         if download_config and download_config.max_examples_per_split is not None:
             self._max_examples = whole_number("max_examples_per_split", download_config.max_examples_per_split, 1)
-        build.ensure(
-            self, build.BuildOptions.of(executor, force, trust, max_shard_bytes, download_dir, download_config)
-        )
+        options = build.BuildOptions.of(executor, force, trust, max_shard_bytes, download_dir, download_config)
+        try:
+            build.ensure(self._locate(), self._make_recipe(), options)
+        except BaseException:
+            vars(self).pop("info", None)  # It may be half filled in.
+            raise
 
     def as_dataset(
         self,
@@ -194,32 +208,21 @@ class DatasetBuilder:
         """
         if read_config is not None:
             raise UnsupportedError("nock has no read_config. Use dataset.shuffle(seed=...) and dataset.shard(...).")
-        stored = manifest.read(self._folder)
-        if stored is not None and (change := self._staleness(stored)):
+        location = self._locate()
+        stored = manifest.read(location.folder)
+        if stored is not None and (change := staleness.change(location, self._make_recipe(), stored)):
             warnings.warn(f"The prepared {self.name} is stale: {change}. Prepare it again.", stacklevel=2)
-        return self._read(stored, split, batch_size, as_supervised, decoders)
-
-    def _read(self, stored: Any, split: Any, batch_size: int | None, as_supervised: bool, decoders: Any) -> Any:
-        while stored is not None:
-            try:
-                return reading.datasets(self._folder, self._adopt(stored), split, batch_size, as_supervised, decoders)
-            except DamagedDataError:
-                # A rebuild may have replaced the shards since the manifest was read.
-                before, stored = stored, manifest.read(self._folder)
-                if stored == before:
-                    raise
-        raise NotPreparedError(
-            f"{self.name} is not prepared in {self._folder}. Call download_and_prepare(), or load with download=True."
-        )
+        return reading.datasets(location, stored, self._adopt, split, batch_size, as_supervised, decoders)
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
-        raise NotPreparedError(
-            f"{self.name} cannot be prepared without its builder. Import the module that defines it."
-        )
+        """A dict from each split's name to its examples: an iterable, or a list of `Part`.
+
+        A source that yields `(split, key, example)` goes under a tuple of names, or is returned by itself.
+        """
+        raise InvalidTypeError(f"{type(self).__name__} must define _split_generators.")
 
     def __repr__(self) -> str:
-        config = f"/{self.builder_config.name}" if self.builder_config else ""
-        return f"<{type(self).__name__} {self.name}{config}:{self.version} in {self._folder}>"
+        return f"<{type(self).__name__} {self._locate()} in {self._locate().folder}>"
 
 
 class GeneratorBasedBuilder(DatasetBuilder):
@@ -242,40 +245,42 @@ class GeneratorBasedBuilder(DatasetBuilder):
         ):
             registry.register(cls)
 
-    def _split_generators(self, dl_manager: DownloadManager) -> Any:
-        """A dict from each split's name to its examples: an iterable, or a list of `Part`.
-
-        A source that yields `(split, key, example)` goes under a tuple of names, or is returned by itself.
-        """
-        raise InvalidTypeError(f"{type(self).__name__} must define _split_generators.")
-
     def dataset_info_from_configs(self, **given: Any) -> DatasetInfo:
         """A `DatasetInfo` whose description and citation come from README.md and CITATIONS.bib beside the builder."""
         for field, name in (("description", "README.md"), ("citation", "CITATIONS.bib")):
-            path = self._beside(name)
+            path = _beside(self, name)
             if field not in given and path and os.path.isfile(path):
                 with open(path, encoding="utf-8-sig") as file:
                     given[field] = file.read()
         return DatasetInfo(builder=self, **given)
 
-    def _beside(self, name: str) -> str | None:
-        import sys
-
-        source = getattr(sys.modules.get(type(self).__module__), "__file__", None)
-        return os.path.join(os.path.dirname(os.path.abspath(source)), name) if source else None
-
 
 class StoredBuilder(DatasetBuilder):
     """Reads a prepared dataset whose builder's code is not at hand."""
 
-    def __init__(self, root: str, name: str, config: str | None, version: str, max_examples: int | None = None) -> None:
-        self.name, self._root, self.version, self._max_examples = name, root, Version(version), max_examples
-        self.builder_config = BuilderConfig(config) if config else None
+    def __init__(self, location: Location) -> None:
+        self._root, self.name, self.version = location.root, location.name, location.version
+        self.builder_config = BuilderConfig(location.config) if location.config else None
+        self._max_examples = location.max_examples
 
     def _info(self) -> DatasetInfo:
         raise NotPreparedError(
             f"{self.name} cannot be prepared without its builder. Import the module that defines it."
         )
 
-    def _staleness(self, stored: Mapping[str, Any]) -> str | None:
-        return None
+    def _code_and_values(self) -> dict[str, object]:
+        return {}
+
+
+# All that other modules see of a builder's insides. They are functions, so that a subclass may use any attribute name.
+def location_of(builder: DatasetBuilder) -> Location:
+    return builder._locate()
+
+
+def recipe_of(builder: DatasetBuilder) -> Recipe:
+    return builder._make_recipe()
+
+
+def _beside(builder: DatasetBuilder, name: str) -> str | None:
+    source = getattr(sys.modules.get(type(builder).__module__), "__file__", None)
+    return os.path.join(os.path.dirname(os.path.abspath(source)), name) if source else None

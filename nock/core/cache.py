@@ -25,7 +25,7 @@ from nock.features.types.tensor import Tensor
 from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import Node
 from nock.pipeline.sources import Feed, Source
-from nock.store import manifest, upkeep
+from nock.store import files, manifest
 from nock.store.reading import StoredTable
 from nock.store.splits import Shard
 from nock.store.writing import SHARD_BYTES, Background, ShardWriter
@@ -178,8 +178,8 @@ def _write(folder: Folder, node: Node, key: str) -> dict[str, Any]:
         "features": serial.to_json(FeaturesDict(features)),
         "splits": {"cache": {"shards": [shard._asdict() for shard in shards]}},
     }
-    folder.publish(manifest.encode(facts))
-    folder.sweep({shard.file for shard in shards})
+    files.publish(folder, manifest.encode(facts))
+    files.sweep(folder, {shard.file for shard in shards})
     return facts
 
 
@@ -220,7 +220,7 @@ class _CachedTable(StoredTable):
 def _table(folder: Folder, stored: dict[str, Any], node: Node) -> StoredTable:
     features = dict(serial.from_json(stored["features"]))
     features |= {name: _Stacked(shape=shape, dtype=features[name].dtype) for name, shape in stored["fixed"].items()}
-    shards: list[Shard] = upkeep.shards_of(stored)
+    shards: list[Shard] = manifest.shards_of(stored)
     keys = next((step.table.supervised_keys for step in node.walk() if isinstance(step, Source)), None)
     table = _CachedTable("cache()", folder, [(shard, 0, shard.rows) for shard in shards], FeaturesDict(features), keys)
     table.layout, table.batched = _layout(stored["layout"]), node.batched

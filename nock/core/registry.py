@@ -6,15 +6,18 @@ import importlib
 import os
 import re
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 from nock.errors import InvalidValueError, MissingFileError
 
-if TYPE_CHECKING:
-    from nock.core.builder import DatasetBuilder
+
+class Named(Protocol):
+    name: str
+    builder_configs: ClassVar[dict[str, Any]]
+
 
 ENTRY_POINTS = "nock.builders"
-_defined: dict[str, type[DatasetBuilder]] = {}
+_defined: dict[str, type[Named]] = {}
 
 
 def name_of(cls: type) -> str:
@@ -30,7 +33,7 @@ def check_name(kind: str, name: object) -> None:
         raise InvalidValueError(f"A {kind}'s name is made of letters, digits, '_', '-' and '.', not {name!r}.")
 
 
-def register(cls: type[DatasetBuilder]) -> None:
+def register(cls: type[Named]) -> None:
     """The latest definition wins, as a notebook needs. Loading the catalog never displaces a user's builder."""
     if cls.name not in _defined or not is_own(cls):
         _defined[cls.name] = cls
@@ -40,7 +43,7 @@ def is_own(cls: type) -> bool:
     return cls.__module__.startswith("nock.")
 
 
-def find(name: str, catalog: dict[str, str]) -> type[DatasetBuilder] | None:
+def find(name: str, catalog: dict[str, str]) -> type[Named] | None:
     """A class that is defined already, or in the module that `catalog` names, or in an installed package."""
     if name not in _defined and name in catalog:
         importlib.import_module(catalog[name])
@@ -71,7 +74,7 @@ def _package_of(folder: str) -> str:
     return ".".join(names)
 
 
-def from_file(path: str) -> type[DatasetBuilder]:
+def from_file(path: str) -> type[Named]:
     """Runs a Python file, with its folder on the path, and gives the builder named after it, or else its last."""
     import importlib.util
 

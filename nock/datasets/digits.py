@@ -10,6 +10,7 @@ import numpy as np
 from nock import download, features
 from nock.core import Columns, DatasetInfo, GeneratorBasedBuilder
 from nock.datasets.parsing import Examples
+from nock.download.resource import MaybeInstalled
 
 SOURCE = download.Resource(
     "https://raw.githubusercontent.com/scikit-learn/scikit-learn/1.9.1/sklearn/datasets/data/digits.csv.gz",
@@ -40,10 +41,10 @@ class Digits(GeneratorBasedBuilder):
         import importlib.util
 
         package = importlib.util.find_spec("sklearn")
-        installed = (
-            [Path(package.origin).parent / "datasets" / "data" / SOURCE.file] if package and package.origin else []
-        )
-        return {"train": self._generate_examples(dl_manager._download_unless(SOURCE, installed))}
+        source = MaybeInstalled(SOURCE.url, sha256=SOURCE.sha256, size=SOURCE.size)
+        if package and package.origin:
+            source.copies = [Path(package.origin).parent / "datasets" / "data" / SOURCE.file]
+        return {"train": self._generate_examples(dl_manager.download(source))}
 
     def _generate_examples(self, path: Path) -> Examples:
         rows = np.loadtxt(path, delimiter=",", ndmin=2)

@@ -9,6 +9,7 @@ from typing import Any
 
 from nock import download, features
 from nock.core import BuilderConfig, DatasetInfo, GeneratorBasedBuilder
+from nock.core.builder import location_of
 from nock.datasets.parsing import Examples
 from nock.encoders import ByteTextEncoder, SubwordTextEncoder, TextEncoderConfig
 
@@ -88,7 +89,7 @@ class IMDBReviews(GeneratorBasedBuilder):
     def _encoder(self, vocabulary: download.Resource, dl_manager: download.DownloadManager | None = None) -> Any:
         from nock.core.prepare.build import BuildOptions, download_manager
 
-        path = (dl_manager or download_manager(self, None, BuildOptions())).download(vocabulary)
+        path = (dl_manager or download_manager(location_of(self), BuildOptions())).download(vocabulary)
         return SubwordTextEncoder.load_from_file(path.with_suffix(""))
 
     def _split_generators(self, dl_manager: download.DownloadManager) -> Any:

@@ -7,7 +7,7 @@ import dataclasses
 import hashlib
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -41,9 +41,7 @@ class Fetcher:
         key = resource.sha256 or hashlib.sha256(resource.url.encode()).hexdigest()
         return self.folder / self.dataset / key[:12] / resource.file
 
-    def fetch(
-        self, resource: Resource, cancelled: threading.Event, elsewhere: Sequence[Path] = ()
-    ) -> tuple[Path, Resource]:
+    def fetch(self, resource: Resource, cancelled: threading.Event) -> tuple[Path, Resource]:
         """The file, and a record of what it turned out to be."""
         if self.fakes:
             return _fake(self.fakes / resource.file, resource)
@@ -54,7 +52,7 @@ class Fetcher:
             places.insert(0, f"{mirror.rstrip('/')}/{quote(self.dataset)}/{quote(resource.file)}")
         elif mirror:
             places.insert(0, os.path.join(mirror, self.dataset, resource.file))
-        places[bool(mirror) : bool(mirror)] = map(str, elsewhere)
+        places[bool(mirror) : bool(mirror)] = map(str, getattr(resource, "copies", ()))
         failures = []
         for place in [*[str(path) for path in copies if path.is_file()], *places]:
             try:

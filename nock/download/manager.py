@@ -17,6 +17,7 @@ from nock.download.fetching import Fetcher
 from nock.download.resource import Resource
 from nock.errors import DownloadError, InvalidTypeError, InvalidValueError, UnsupportedError, brief
 from nock.system import settings
+from nock.system.messages import redact
 
 PARALLEL_FILES = 4
 
@@ -44,13 +45,20 @@ class DownloadConfig:
     try_download_gcs: bool = False
 
 
+@dataclasses.dataclass
+class Used:
+    """The files that a builder has asked for."""
+
+    fetched: dict[Path, Resource] = dataclasses.field(default_factory=dict)
+    local: list[str] = dataclasses.field(default_factory=list)  # No hash pins these, so they may change.
+
+
 class DownloadManager:
     """Fetches and unpacks source files. Each method takes one file, or a list or dict of them, and keeps that shape."""
 
-    def __init__(self, fetcher: Fetcher, pins: Mapping[str, Resource], instructions: str | None = None) -> None:
+    def __init__(self, fetcher: Fetcher, pins: Mapping[str, Resource], instructions: str | None, used: Used) -> None:
         self._fetcher, self._pins, self._instructions = fetcher, pins, instructions
-        self._fetched: dict[Path, Resource] = {}
-        self._local: list[str] = []  # Inputs that no hash pins, so they may change.
+        self._fetched, self._local = used.fetched, used.local
 
     @property
     def download_dir(self) -> Path:
@@ -84,16 +92,11 @@ class DownloadManager:
         paths = iter(fetched)
         return _each(lambda _: next(paths)[0], urls)
 
-    def _download_unless(self, resource: Resource, copies: list[Path]) -> Path:
-        """As `download`, for a file that this machine may hold already."""
-        path, self._fetched[path] = self._fetcher.fetch(resource, threading.Event(), copies)
-        return path
-
     def _resource(self, given: Any) -> Resource:
         if not isinstance(given, (str, os.PathLike, Resource)):
             raise InvalidTypeError(f"A download is a URL, a path or a nock.download.Resource, not {brief(given)}.")
         resource = given if isinstance(given, Resource) else Resource(given)
-        pin = None if resource.sha256 else self._pins.get(resource.url) or self._pins.get(resource._facts()["url"])
+        pin = None if resource.sha256 else self._pins.get(resource.url) or self._pins.get(redact(resource.url))
         if pin:
             resource, mirrors = copy.copy(resource), resource.mirrors or pin.mirrors
             resource.sha256, resource.size, resource.file, resource.mirrors = pin.sha256, pin.size, pin.file, mirrors
@@ -150,6 +153,6 @@ def read_checksums(path: str | None) -> dict[str, Resource]:
 
 
 def write_checksums(path: str, resources: list[Resource]) -> None:
-    fetched = {each._facts()["url"]: each for each in resources if settings.is_url(each.url)}
+    fetched = {redact(each.url): each for each in resources if settings.is_url(each.url)}
     pins = sorted((read_checksums(path) | fetched).items())
     Path(path).write_text("".join(f"{url}\t{pin.size}\t{pin.sha256}\t{pin.file}\n" for url, pin in pins), "utf-8")

@@ -37,15 +37,22 @@ class Resource:
         self.file = re.sub(r'[\0-\x1f/\\:*?"<>|]', "_", file or last)[-150:].strip(". ") or "download"
         self.trusted_in_place_of: str | None = None  # The pinned hash, where a trusted one was accepted instead.
 
-    def _facts(self) -> dict[str, Any]:
-        facts = {"file": self.file, "url": redact(self.url), "size": self.size, "sha256": self.sha256}
-        return facts | ({"trusted_in_place_of": self.trusted_in_place_of} if self.trusted_in_place_of else {})
-
-    @staticmethod
-    def _from_facts(facts: Mapping[str, Any]) -> Resource:
-        resource = Resource(facts["url"], sha256=facts["sha256"], size=facts["size"], file=facts["file"])
-        resource.trusted_in_place_of = facts.get("trusted_in_place_of")
-        return resource
-
     def __repr__(self) -> str:
-        return f"Resource({', '.join(f'{name}={value!r}' for name, value in self._facts().items())})"
+        return f"Resource({', '.join(f'{name}={value!r}' for name, value in resource_facts(self).items())})"
+
+
+class MaybeInstalled(Resource):
+    """A file that another package may have put on this machine. Those `copies` are tried before its URL."""
+
+    copies: Iterable[object] = ()
+
+
+def resource_facts(resource: Resource) -> dict[str, Any]:
+    facts = {"file": resource.file, "url": redact(resource.url), "size": resource.size, "sha256": resource.sha256}
+    return facts | ({"trusted_in_place_of": resource.trusted_in_place_of} if resource.trusted_in_place_of else {})
+
+
+def resource_from_facts(facts: Mapping[str, Any]) -> Resource:
+    resource = Resource(facts["url"], sha256=facts["sha256"], size=facts["size"], file=facts["file"])
+    resource.trusted_in_place_of = facts.get("trusted_in_place_of")
+    return resource

@@ -66,6 +66,9 @@ class Feature:
         """Checks one value. A subclass may convert its own kinds of value here, and pass them on."""
         raise NotImplementedError
 
+    def before_build(self) -> None:
+        """Fetches whatever encoding will need."""
+
     def _filler(self) -> Any:
         """An encoded value to stand under a gap."""
         raise NotImplementedError

@@ -7,15 +7,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
+from nock.core.prepare.recipe import Recipe
 from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, brief
 from nock.features import serial
 from nock.features.types.containers import as_feature
 from nock.importing.options import ImportOptions, WrongGuess
 from nock.store.info import DatasetInfo
+from nock.store.manifest import Manifest
 from nock.system import messages, settings
 
 if TYPE_CHECKING:
@@ -63,13 +65,13 @@ class Files(GeneratorBasedBuilder, register=False):
         if absent and not self.is_prepared():
             raise MissingFileError(f"No file or folder matches {absent[0]}.")
 
-    def _is_published(self) -> bool:
-        return False
+    def _make_recipe(self) -> Recipe:
+        return dataclasses.replace(super()._make_recipe(), published=False, inputs=self._inputs, run=self._run)
 
     def _plan(self, *, thorough: bool) -> Any:
         from nock.importing.finding import plan
 
-        return plan(self, self._import["paths"], self._import["options"], thorough)
+        return plan(self._locate(), self._import["paths"], self._import["options"], thorough)
 
     def _info(self) -> DatasetInfo:
         return (self._import["plan"] or self._plan(thorough=True)).info(self)  # type: ignore[no-any-return]
@@ -77,7 +79,7 @@ class Files(GeneratorBasedBuilder, register=False):
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
         return self._import["plan"].parts()
 
-    def _build(self, build: Any) -> Any:
+    def _run(self, build: Callable[[], Manifest]) -> Manifest:
         """Types are first guessed from the start of each file. Only if the rest differs is everything read twice."""
         try:
             self._import["plan"] = plan = self._plan(thorough=False)

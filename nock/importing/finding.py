@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from nock.core.prepare.build import BuildOptions, download_manager
 from nock.core.prepare.examples import check_split
@@ -21,6 +20,7 @@ from nock.importing.options import ImportOptions
 from nock.importing.report import Report
 from nock.importing.splitting import SPLIT, with_splits
 from nock.importing.tables import TablePlan
+from nock.store.location import Location
 from nock.system import messages, settings
 from nock.system.buckets import reaching
 
@@ -35,12 +35,12 @@ _FEW = 10
 
 
 def plan(
-    builder: Any, paths: dict[str | None, list[str]], options: ImportOptions, thorough: bool
+    location: Location, paths: dict[str | None, list[str]], options: ImportOptions, thorough: bool
 ) -> TablePlan | FolderPlan:
     report, found = Report(), []
     for split, listed in paths.items():
         named = split and check_split(split)
-        found += [entry._replace(split=named) for path in listed for entry in _entries(path, builder, options, report)]
+        found += [entry._replace(split=named) for path in listed for entry in _entries(path, location, options, report)]
     found = list({(entry.split, entry.path): entry for entry in found}.values())
     kind = _kind(found, paths, options)
     if _only_illustrate(found, kind, options):
@@ -64,14 +64,12 @@ def plan(
     return made
 
 
-def _entries(path: str, builder: Any, options: ImportOptions, report: Report) -> Iterator[Entry]:
+def _entries(path: str, location: Location, options: ImportOptions, report: Report) -> Iterator[Entry]:
     if re.match("https?://", path) or (settings.is_url(path) and _ARCHIVE.search(path)):
-        path = str(download_manager(builder, None, BuildOptions.afresh()).download(path))
-    listed = _remote(path) if settings.is_url(path) else _local(path, builder._root)
+        path = str(download_manager(location, BuildOptions.afresh()).download(path))
+    listed = _remote(path) if settings.is_url(path) else _local(path, location.root)
     if len(listed) == 1 and listed[0][0] == path and _ARCHIVE.search(path):
-        folder = archives.extract(
-            Path(path), download_manager(builder, None, BuildOptions()).download_dir / builder.name
-        )
+        folder = archives.extract(Path(path), download_manager(location, BuildOptions()).download_dir / location.name)
         if not folder.is_dir():
             raise InvalidValueError(f"{path} is not a tar or zip archive, or is damaged.")
         listed = _local(str(folder), "")

@@ -191,15 +191,9 @@ class Dataset:
 
         self._node.finite_length("train_test_split")
         held = Dataset(holdout.hold_order(self._node))
-        strata, groups = (None if name is None else held._column(name) for name in (stratify, group))
-        train, test = holdout.split(held._node, test_size, whole_number("seed", seed), strata, groups)
+        strata, groups = (None if name is None else _column(held, name) for name in (stratify, group))
+        train, test = holdout.split(node_of(held), test_size, whole_number("seed", seed), strata, groups)
         return Dataset(train), Dataset(test)
-
-    def _column(self, name: str | int) -> Any:
-        if not isinstance(name, str) and not (isinstance(first := self[0], tuple) and name in range(len(first))):
-            raise InvalidValueError(f"Name a column, or a position in a tuple. The elements have no {name!r}.")
-        narrow = self.select(name) if isinstance(name, str) else self.map(lambda *items: {name: items[name]})
-        return narrow[:][name]
 
     # Elements
 
@@ -264,9 +258,9 @@ class Dataset:
         """
         from nock.pipeline.padding import Pad
 
-        batches = self.batch(batch_size, drop_remainder)._node
+        batches = self.batch(batch_size, drop_remainder)
         options = {"truncate": truncate, "multiple": multiple, "lengths": lengths, "mask": mask, "columns": columns}
-        return Dataset(Pad(batches, pad_value=pad_value, length=length, **options))  # type: ignore[arg-type]
+        return Dataset(Pad(node_of(batches), pad_value=pad_value, length=length, **options))  # type: ignore[arg-type]
 
     def iter_batched(self, batch_size: int, *, drop_remainder: bool | None = None) -> Iterator[tuple[Any, Any]]:
         """Consecutive `(features, labels)` pairs. From stored data they are views of the file, not copies.
@@ -281,7 +275,7 @@ class Dataset:
                 f"A batch size of {batch_size} does not divide {total} examples. Pass drop_remainder=True to leave "
                 f"out the last {total % batch_size}, or drop_remainder=False for a short last batch."
             )
-        return DatasetIterator(as_pairs(batches._node))
+        return DatasetIterator(as_pairs(node_of(batches)))
 
     def bucket_by_length(
         self,
@@ -415,6 +409,17 @@ class Dataset:
         return arrow.to_reader(self._node).__arrow_c_stream__(requested_schema)
 
 
+def node_of(dataset: Dataset) -> Node:
+    return dataset._node
+
+
+def _column(dataset: Dataset, name: str | int) -> Any:
+    if not isinstance(name, str) and not (isinstance(first := dataset[0], tuple) and name in range(len(first))):
+        raise InvalidValueError(f"Name a column, or a position in a tuple. The elements have no {name!r}.")
+    narrow = dataset.select(name) if isinstance(name, str) else dataset.map(lambda *items: {name: items[name]})
+    return narrow[:][name]
+
+
 class _Unknown:
     def __repr__(self) -> str:
         return "?"
@@ -430,7 +435,7 @@ def _nodes(datasets: Iterable[Dataset]) -> list[Node]:
     given = list(datasets)
     if not given or not all(isinstance(dataset, Dataset) for dataset in given):
         raise InvalidTypeError(f"Expected one or more datasets, not {brief(given)}.")
-    return [dataset._node for dataset in given]
+    return list(map(node_of, given))
 
 
 def _beneath(node: Node, shuffled: Callable[[Node], Node]) -> Node | None:

@@ -13,7 +13,6 @@ import numpy as np
 from nock import columns
 from nock.columns import Blobs, Nullable, Strings, tree
 from nock.columns.ragged import Ragged, offsets_of
-from nock.core.builder import DatasetBuilder
 from nock.features.types.class_label import ClassLabel
 from nock.features.types.image import Image
 from nock.store import scanning
@@ -47,8 +46,7 @@ def roles(info: DatasetInfo) -> tuple[list[str], list[str]]:
     return (inputs, labels) if inputs else (labels, [])
 
 
-def audit(builder: DatasetBuilder, max_imbalance: float = MAX_IMBALANCE) -> list[Finding]:
-    info = builder.info
+def audit(info: DatasetInfo, max_imbalance: float = MAX_IMBALANCE) -> list[Finding]:
     findings: list[Finding] = []
     inputs, labels = roles(info)
     classed = [name for name in labels if isinstance(info.features[name], ClassLabel)]
@@ -57,7 +55,7 @@ def audit(builder: DatasetBuilder, max_imbalance: float = MAX_IMBALANCE) -> list
     for split in info.splits:
         ids: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int64)] for name in classed}
         empty: dict[str, list[np.ndarray]] = {name: [np.empty(0, bool)] for name in info.features}
-        for block in scanning.blocks(builder, split):
+        for block in scanning.blocks(info, split):
             size = columns.count(block)
             for held, names in zip(digests, (inputs, labels), strict=True):
                 held.append(b"".join(_digests({name: block[name] for name in names})) if names else bytes(16 * size))

@@ -9,8 +9,8 @@ import numpy as np
 
 from nock.columns import Nullable, Strings
 from nock.columns.ragged import Ragged, offsets_of
-from nock.core.builder import DatasetBuilder
 from nock.store import scanning
+from nock.store.info import DatasetInfo
 
 MOST_BARS = 20
 MOST_CHARTS = 8
@@ -22,10 +22,10 @@ class Chart(NamedTuple):
     bars: list[tuple[str, int]]
 
 
-def of(builder: DatasetBuilder, split: str) -> list[Chart]:
-    features = builder.info.features
+def of(info: DatasetInfo, split: str) -> list[Chart]:
+    features = info.features
     counts: dict[tuple[str, str], Counter[int]] = {}
-    for block in scanning.blocks(builder, split):
+    for block in scanning.blocks(info, split):
         for name, column in block.items():
             unit, values = _measured(column, getattr(features[name], "feature", features[name])._kind)
             if unit:

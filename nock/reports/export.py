@@ -12,10 +12,10 @@ from typing import Any
 import pyarrow as pa
 
 from nock.columns import arrow
-from nock.core.builder import DatasetBuilder
 from nock.errors import StorageError, unknown
 from nock.reports import croissant
 from nock.store import scanning
+from nock.store.info import DatasetInfo
 from nock.system import messages
 from nock.system.atomic import replacing
 from nock.system.folders import writing
@@ -23,9 +23,8 @@ from nock.system.folders import writing
 FORMATS = ("parquet", "jsonl")
 
 
-def export(builder: DatasetBuilder, folder: Path, format: str, splits: list[str], overwrite: bool) -> list[Path]:
+def export(info: DatasetInfo, folder: Path, format: str, splits: list[str], overwrite: bool) -> list[Path]:
     """Writes a file for each split, and `croissant.json` to describe them."""
-    info = builder.info
     if strange := set(splits) - info.splits.keys():
         raise unknown("split", min(strange), info.splits)
     files = {split: folder / f"{split}.{format}" for split in splits or info.splits}
@@ -37,7 +36,7 @@ def export(builder: DatasetBuilder, folder: Path, format: str, splits: list[str]
     with writing(folder):
         for split, path in files.items():
             with replacing(path) as aside:
-                batches = map(arrow.to_batch, scanning.blocks(builder, split))
+                batches = map(arrow.to_batch, scanning.blocks(info, split))
                 (_write_parquet if format == "parquet" else _write_lines)(aside, schema, batches)
         metadata.write_text(json.dumps(croissant.describe(info, schema, files, format), indent=2) + "\n", "utf-8")
     return [*files.values(), metadata]

@@ -15,7 +15,7 @@ import numpy as np
 
 from nock import transforms
 from nock.features import pictures
-from nock.pipeline.dataset import Dataset
+from nock.pipeline.dataset import Dataset, node_of
 from nock.pipeline.reindex import Pin, Reindex
 from nock.pipeline.sources import Source
 from nock.reports import cells
@@ -47,14 +47,14 @@ def info_card(info: DatasetInfo) -> str:
 
 def dataset_card(dataset: Dataset) -> str:
     """Examples are shown only where reading them runs none of the user's code, and fetches nothing."""
-    source, *steps = dataset._node.walk()
+    source, *steps = node_of(dataset).walk()
     grid = ""
     if (
         isinstance(source, Source)
         and not source.table.is_remote
         and all(isinstance(step, (Reindex, Pin)) for step in steps)
     ):
-        rows = range(min(CARD_EXAMPLES, dataset._node.length or 0))
+        rows = range(min(CARD_EXAMPLES, node_of(dataset).length or 0))
         grid = _grid(((row, dataset[row]) for row in rows), source.table.features)
     return _styled(f"<pre>{_text(repr(dataset))}</pre>{grid}")
 

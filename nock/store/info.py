@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from nock.columns import tree
-from nock.download.resource import Resource
+from nock.download.resource import Resource, resource_facts, resource_from_facts
 from nock.errors import InvalidTypeError, InvalidValueError, brief, unknown
 from nock.features import serial
 from nock.features.types.containers import FeaturesDict, as_feature
@@ -15,10 +15,13 @@ from nock.store.splits import Shard, SplitDict, SplitInfo
 from nock.store.version import Version
 from nock.system import messages, providers
 
-if TYPE_CHECKING:
-    from nock.core.builder import DatasetBuilder
-
 _TEXTS = ("description", "homepage", "citation", "license")
+
+
+class Builder(Protocol):
+    name: str
+    version: Version
+    builder_config: Any
 
 
 class MetadataDict(dict[str, Any]):
@@ -36,7 +39,7 @@ class DatasetInfo:
     def __init__(
         self,
         *,
-        builder: DatasetBuilder | None = None,
+        builder: Builder | None = None,
         features: Any = None,
         description: str | None = None,
         homepage: str | None = None,
@@ -51,7 +54,7 @@ class DatasetInfo:
     ) -> None:
         homepage = homepage or next(iter(urls), None)
         self.name = builder.name if builder else ""
-        self.config_name = builder._config_name if builder else None
+        self.config_name = builder.builder_config.name if builder and builder.builder_config else None
         self.version = builder.version if builder else Version("1.0.0")
         if not isinstance(features, Mapping):
             raise InvalidTypeError(f"features must be a FeaturesDict or a dict of features, not {brief(features)}.")
@@ -89,40 +92,7 @@ class DatasetInfo:
 
     @property
     def as_json(self) -> str:
-        return json.dumps(self._facts(), indent=2)
-
-    def _facts(self, *, vocabularies: bool = False) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "config": self.config_name,
-            "version": str(self.version),
-            **{name: getattr(self, name) for name in _TEXTS},
-            "supervised_keys": self.supervised_keys,
-            "disable_shuffling": self.disable_shuffling,
-            "max_examples": self.max_examples,
-            "download_size": self.download_size,
-            "dataset_size": self.dataset_size,
-            "sources": [source._facts() for source in self.sources],
-            "metadata": self.metadata,
-            "splits": {
-                name: {"num_examples": split.num_examples, "shards": [shard._asdict() for shard in split.shards]}
-                for name, split in self.splits.items()
-            },
-            "features": serial.to_json(self.features, vocabularies=vocabularies),
-        }
-
-    @staticmethod
-    def _from_facts(facts: Mapping[str, Any]) -> DatasetInfo:
-        info = DatasetInfo(
-            features=serial.from_json(facts["features"]),
-            sources=[Resource._from_facts(source) for source in facts["sources"]],
-            **{name: facts[name] for name in (*_TEXTS, "supervised_keys", "disable_shuffling", "metadata")},
-        )
-        info.name, info.config_name, info.version = facts["name"], facts["config"], Version(facts["version"])
-        info.max_examples = facts["max_examples"]
-        for name, split in facts["splits"].items():
-            info.splits[name] = SplitInfo(name, split["num_examples"], [Shard(**shard) for shard in split["shards"]])
-        return info
+        return json.dumps(info_facts(self), indent=2)
 
     def __repr__(self) -> str:
         splits = "".join(f"\n    {name!r}: {split!r}," for name, split in self.splits.items())
@@ -149,3 +119,37 @@ def _as_keys(keys: Any) -> Any:
     if isinstance(keys, Mapping):
         return {name: _as_keys(child) for name, child in keys.items()}
     return tuple(map(_as_keys, keys)) if isinstance(keys, (list, tuple)) else keys
+
+
+def info_facts(info: DatasetInfo, *, vocabularies: bool = False) -> dict[str, Any]:
+    return {
+        "name": info.name,
+        "config": info.config_name,
+        "version": str(info.version),
+        **{name: getattr(info, name) for name in _TEXTS},
+        "supervised_keys": info.supervised_keys,
+        "disable_shuffling": info.disable_shuffling,
+        "max_examples": info.max_examples,
+        "download_size": info.download_size,
+        "dataset_size": info.dataset_size,
+        "sources": [resource_facts(source) for source in info.sources],
+        "metadata": info.metadata,
+        "splits": {
+            name: {"num_examples": split.num_examples, "shards": [shard._asdict() for shard in split.shards]}
+            for name, split in info.splits.items()
+        },
+        "features": serial.to_json(info.features, vocabularies=vocabularies),
+    }
+
+
+def info_from_facts(facts: Mapping[str, Any]) -> DatasetInfo:
+    info = DatasetInfo(
+        features=serial.from_json(facts["features"]),
+        sources=[resource_from_facts(source) for source in facts["sources"]],
+        **{name: facts[name] for name in (*_TEXTS, "supervised_keys", "disable_shuffling", "metadata")},
+    )
+    info.name, info.config_name, info.version = facts["name"], facts["config"], Version(facts["version"])
+    info.max_examples = facts["max_examples"]
+    for name, split in facts["splits"].items():
+        info.splits[name] = SplitInfo(name, split["num_examples"], [Shard(**shard) for shard in split["shards"]])
+    return info

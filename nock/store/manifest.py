@@ -10,10 +10,13 @@ from typing import Any
 
 from nock.errors import DamagedDataError, NockError, UnsupportedError, brief
 from nock.features.types.containers import leaves
-from nock.store.info import DatasetInfo
-from nock.system.folders import MANIFEST, SHARD, Folder
+from nock.store.files import MANIFEST, SHARD
+from nock.store.info import DatasetInfo, info_from_facts
+from nock.store.splits import Shard
+from nock.system.folders import Folder
 
 FORMAT_VERSION = 1
+Manifest = dict[str, Any]  # Its fields are set out in docs/format.md.
 
 
 def encode(facts: Mapping[str, Any]) -> bytes:
@@ -21,7 +24,7 @@ def encode(facts: Mapping[str, Any]) -> bytes:
     return json.dumps({**content, "checksum": _checksum(content)}, indent=1).encode()
 
 
-def read(folder: Folder) -> dict[str, Any] | None:
+def read(folder: Folder) -> Manifest | None:
     """The checked manifest, or None if there is none."""
     data = folder.read(MANIFEST)
     if data is None:
@@ -47,6 +50,10 @@ def read(folder: Folder) -> dict[str, Any] | None:
     return content
 
 
+def shards_of(stored: Manifest) -> list[Shard]:
+    return [Shard(**shard) for split in stored["splits"].values() for shard in split["shards"]]
+
+
 def _checksum(content: Mapping[str, Any]) -> int:
     return zlib.crc32(json.dumps(content, separators=(",", ":")).encode())
 
@@ -61,7 +68,7 @@ def damaged(folder: Folder, name: str, cause: object) -> DamagedDataError:
 def info_of(content: Mapping[str, Any], folder: Folder, declared: Callable[[], DatasetInfo]) -> DatasetInfo:
     """The stored info. An encoder of a user's own class is not stored, so it comes from the `declared` info."""
     try:
-        info = DatasetInfo._from_facts(content)
+        info = info_from_facts(content)
     except (ValueError, LookupError, TypeError) as error:
         raise damaged(folder, MANIFEST, error) from None
     text: Any

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,37 @@ import numpy as np
 from nock import columns
 from nock.columns import tree
 from nock.columns.ragged import Ragged, offsets_of
-from nock.errors import DamagedDataError, InvalidValueError, StorageError, whole_number
+from nock.errors import DamagedDataError, InvalidValueError, NotPreparedError, StorageError, whole_number
 from nock.features.types.containers import FeaturesDict
 from nock.pipeline.dataset import Dataset
 from nock.pipeline.sources import Source, Table
 from nock.store import manifest, splits
 from nock.store.info import DatasetInfo
+from nock.store.location import Location
+from nock.store.manifest import Manifest
 from nock.store.shards import LocalShards, Piece, RemoteShards
 from nock.system.folders import Folder
 
 
 def datasets(
+    location: Location, stored: Manifest | None, describe: Callable[[Manifest], DatasetInfo], *wanted: Any
+) -> Any:
+    """`wanted` is the split, batch_size, as_supervised and decoders of `nock.load`."""
+    while stored is not None:
+        try:
+            return _datasets(location.folder, describe(stored), *wanted)
+        except DamagedDataError:
+            # A rebuild may have replaced the shards since the manifest was read.
+            before, stored = stored, manifest.read(location.folder)
+            if stored == before:
+                raise
+    raise NotPreparedError(
+        f"{location.name} is not prepared in {location.folder}.",
+        advice="Call download_and_prepare(), or load with download=True.",
+    )
+
+
+def _datasets(
     folder: Folder, info: DatasetInfo, split: Any, batch_size: int | None, as_supervised: bool, decoders: Any
 ) -> Any:
     if as_supervised and info.supervised_keys is None:
@@ -41,7 +61,9 @@ def datasets(
             return type(chosen)(map(read, chosen))
         selection = splits.parse(chosen)
         pieces = [
-            piece for span in selection._ranges(info.splits) for piece in _pieces(info.splits[span[0]], *span[1:])
+            piece
+            for span in splits.ranges(selection, info.splits)
+            for piece in _pieces(info.splits[span[0]], *span[1:])
         ]
         name = f"{info.full_name.rpartition(':')[0]} {selection}"
         dataset = Dataset(Source(StoredTable(name, folder, pieces, features, info.supervised_keys, as_supervised)))

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from nock import columns
-from nock.core.builder import DatasetBuilder
 from nock.store import manifest, reading
+from nock.store.info import DatasetInfo
 from nock.store.shards import LocalShards, RemoteShards
+from nock.system.buckets import open_folder
 
 _BLOCK_BYTES = 16 << 20
 
 
-def blocks(builder: DatasetBuilder, split: str) -> Iterator[dict[str, Any]]:
-    folder, names = builder._folder, list(builder.info.features)
-    for shard in builder.info.splits[split].shards:
+def blocks(info: DatasetInfo, split: str) -> Iterator[dict[str, Any]]:
+    folder, names = open_folder(info.data_dir), list(info.features)
+    for shard in info.splits[split].shards:
         whole = (LocalShards if folder.is_local else RemoteShards)(folder, [(shard, 0, shard.rows)], names).columns(0)
         try:
             reading.check_offsets(whole, 0, shard.rows)

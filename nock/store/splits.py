@@ -72,7 +72,7 @@ class SplitDict(dict[str, SplitInfo]):
     """Splits by name. A slice such as `train[:10%]` gives its number of examples too."""
 
     def __missing__(self, split: Any) -> SplitInfo:
-        return SplitInfo(str(split), sum(stop - start for _, start, stop in parse(split)._ranges(self)))
+        return SplitInfo(str(split), sum(stop - start for _, start, stop in ranges(split, self)))
 
     @property
     def total_num_examples(self) -> int:
@@ -157,7 +157,7 @@ class _Sum(Selection):
         self.terms = terms
 
     def _ranges(self, splits: Mapping[str, SplitInfo]) -> list[Range]:
-        return [each for term in self.terms for each in term._ranges(splits)]
+        return [each for term in self.terms for each in ranges(term, splits)]
 
     def __repr__(self) -> str:
         return "+".join(map(repr, self.terms))
@@ -168,13 +168,13 @@ class _Share(Selection):
         self.whole, self.index, self.count, self.drop_remainder = whole, index, count, drop_remainder
 
     def _ranges(self, splits: Mapping[str, SplitInfo]) -> list[Range]:
-        ranges = []
-        for name, start, stop in self.whole._ranges(splits):
+        shares = []
+        for name, start, stop in ranges(self.whole, splits):
             size, extra = divmod(stop - start, self.count)
             extra *= not self.drop_remainder
             first, last = (start + index * size + min(index, extra) for index in (self.index, self.index + 1))
-            ranges.append((name, first, last))
-        return ranges
+            shares.append((name, first, last))
+        return shares
 
     def __repr__(self) -> str:
         return f"even_splits({str(self.whole)!r}, {self.count})[{self.index}]"
@@ -193,6 +193,11 @@ def parse(split: Any) -> Selection:
             f"A split is a name such as 'train[:10%]', or a list or dict of them, not {brief(split)}."
         )
     return _Sum([_term(term) for term in re.split(r"\s*\+\s*", split)])
+
+
+def ranges(split: str | Selection, splits: Mapping[str, SplitInfo]) -> list[Range]:
+    """The rows that a split's name or slice stands for."""
+    return parse(split)._ranges(splits)
 
 
 def _term(text: str) -> ReadInstruction:

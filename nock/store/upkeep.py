@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Iterator
 
-from nock.core.builder import DatasetBuilder, StoredBuilder
 from nock.errors import DamagedDataError, NotPreparedError, StorageError
 from nock.store import manifest
+from nock.store.files import MANIFEST, RETIRED, leftovers
+from nock.store.location import Location
 from nock.store.splits import Shard
+from nock.store.version import Version
 from nock.system import messages, settings
-from nock.system.folders import MANIFEST, Folder, open_folder
+from nock.system.buckets import open_folder
+from nock.system.folders import Folder
 
 
-def prepared(root: str, name: str = "*") -> Iterator[StoredBuilder]:
+def prepared(root: str, name: str = "*") -> Iterator[Location]:
     """Every dataset and trial under a data folder, or those of one name."""
-    for place in open_folder(root).manifests(name):
-        if match := re.fullmatch(r"([^/]+)/(?:([^/]+)/)?(\d+\.\d+\.\d+)(?:-trial(\d+))?", place):
-            yield StoredBuilder(root, match[1], match[2], match[3], int(match[4]) if match[4] else None)
-
-
-def shards_of(stored: dict[str, object]) -> list[Shard]:
-    return [Shard(**shard) for split in stored["splits"].values() for shard in split["shards"]]  # type: ignore[attr-defined]
+    if settings.is_url(root):
+        top = "" if name == "*" else f"{name}/"
+        found = [top + file for file in open_folder(f"{root}/{top}".rstrip("/")).sizes()]
+    else:
+        found = [file for depth in ("*", "*/*") for file in glob.glob(f"{name}/{depth}/{MANIFEST}", root_dir=root)]
+    for file in sorted((file.replace(os.sep, "/") for file in found), key=os.path.dirname):
+        if match := re.fullmatch(rf"([^/]+)/(?:([^/]+)/)?(\d+\.\d+\.\d+)(?:-trial(\d+))?/{MANIFEST}", file):
+            yield Location(root, match[1], match[2], Version(match[3]), int(match[4]) if match[4] else None)
 
 
 def verify(folder: Folder) -> tuple[list[Shard], list[DamagedDataError]]:
@@ -33,7 +38,7 @@ def verify(folder: Folder) -> tuple[list[Shard], list[DamagedDataError]]:
     stored = manifest.read(folder)
     if stored is None:
         raise NotPreparedError(f"Nothing is prepared in {folder}: it has no {MANIFEST}. Run `nock prepare`.")
-    shards, sizes, problems = shards_of(stored), folder.sizes(), []
+    shards, sizes, problems = manifest.shards_of(stored), folder.sizes(), []
     with messages.bar("Verifying", total=sum(shard.bytes for shard in shards), unit="B") as bar:
         for shard in shards:
             if sizes.get(shard.file) != shard.bytes:
@@ -47,28 +52,28 @@ def verify(folder: Folder) -> tuple[list[Shard], list[DamagedDataError]]:
     return shards, problems
 
 
-def locked(builder: DatasetBuilder, *, wait: bool = True) -> contextlib.AbstractContextManager[bool]:
+def locked(location: Location, *, wait: bool = True) -> contextlib.AbstractContextManager[bool]:
     """The right to write in a dataset's folder. A bucket has no locks, and needs none."""
     from nock.system import locks
 
-    if settings.is_url(builder._root):
+    if settings.is_url(location.root):
         return contextlib.nullcontext(True)
-    return locks.hold(builder._root, builder.data_dir, wait=wait)
+    return locks.hold(location.root, location.path, wait=wait)
 
 
-def remove(builder: DatasetBuilder) -> int:
+def remove(location: Location) -> int:
     """Deletes the files that nock wrote for a dataset, the manifest first, and gives their size."""
-    folder = builder._folder
-    with locked(builder):
+    folder = location.folder
+    with locked(location):
         before = folder.sizes()
         folder.delete([MANIFEST])
         if folder.read(MANIFEST) is not None:
             raise StorageError(f"Cannot delete {folder.path(MANIFEST)}.")
-        folder.delete([*folder.leftovers(set()), *([] if folder.is_local else ["retired.json"])])
+        folder.delete([*leftovers(folder, set()), *([] if folder.is_local else [RETIRED])])
         freed = sum(before.values()) - sum(folder.sizes().values())
-        place = builder.data_dir
+        place = location.path
         with contextlib.suppress(OSError):
-            while folder.is_local and place != builder._root:
+            while folder.is_local and place != location.root:
                 os.rmdir(place)
                 place = os.path.dirname(place)
     return freed

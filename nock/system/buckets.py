@@ -1,23 +1,14 @@
-"""A dataset's files at an fsspec URL, where there is neither a rename nor a lock.
-
-An object appears whole or not at all, a shard's name comes from its content, and the manifest goes last. So two
-writers cannot spoil each other's work, provided that neither deletes what the other or a reader may still need.
-"""
+"""Files at an fsspec URL. There is neither a rename nor a lock, and an object appears whole or not at all."""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nock.errors import MissingExtraError, NockError, StorageError, require
 from nock.system import messages, settings
-from nock.system.folders import MANIFEST, Folder
-
-RETIRED = "retired.json"
-GRACE_SECONDS = 7 * 24 * 3600
+from nock.system.folders import Folder
 
 
 def filesystem(url: str) -> tuple[Any, str]:
@@ -62,20 +53,13 @@ class BucketFolder(Folder):
         with reaching(self.location, "list") as (fs, path):
             return {name[len(path) + 1 :]: found["size"] for name, found in fs.find(path, detail=True).items()}
 
-    def manifests(self, top: str) -> list[str]:
-        listed = (
-            self.sizes() if top == "*" else [f"{top}/{name}" for name in BucketFolder(f"{self.location}/{top}").sizes()]
-        )
-        names = (name.rpartition("/") for name in listed)
-        return sorted(parent for parent, _, name in names if name == MANIFEST and parent.count("/") in (1, 2))
-
     def write(self, name: Any, pieces: Sequence[Any]) -> None:
         with reaching(f"{self.location}/{name() if callable(name) else name}", "write") as (fs, path):
             if "s3" not in fs.protocol:  # There it would create the bucket.
                 fs.makedirs(path.rpartition("/")[0], exist_ok=True)
             fs.pipe_file(path, b"".join(pieces))
 
-    def _sync(self) -> None:
+    def sync(self) -> None:
         pass
 
     def delete(self, names: Sequence[str]) -> None:
@@ -84,13 +68,6 @@ class BucketFolder(Folder):
                 with contextlib.suppress(FileNotFoundError):
                     fs.rm_file(f"{path}/{name}")
 
-    def sweep(self, keep: set[str]) -> None:
-        """Notes when each file was first seen unused, and deletes those that have been so for the grace period."""
-        now, noted = time.time(), {}
-        with contextlib.suppress(ValueError, KeyError):
-            noted = json.loads(self.read(RETIRED) or "{}")["since"]
-        since = {name: noted.get(name, now) for name in self.leftovers(keep)}
-        self.delete([name for name, then in since.items() if now - then >= GRACE_SECONDS])
-        since = {name: then for name, then in since.items() if now - then < GRACE_SECONDS}
-        if since != noted:
-            self.write(RETIRED, [json.dumps({"format_version": 1, "since": since}).encode()])
+
+def open_folder(location: str) -> Folder:
+    return BucketFolder(location) if settings.is_url(location) else Folder(location)

@@ -1,31 +1,16 @@
-"""A place that holds a dataset's files. This is the local kind; `bucket.py` has the other."""
+"""A place that holds files. This is the local kind; `buckets.py` has the other."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from nock.errors import StorageError
-from nock.system import messages, settings
-
-MANIFEST = "manifest.json"
-SHARD = r"[\w-]+-\d{5,}-\d{3,}-[0-9a-f]{12}\.arrow"
-STAGING = ".staging"
-# Everything that nock writes in a dataset's folder besides the manifest. Nothing else is ever deleted.
-OWN = rf"{SHARD}|\.[0-9a-f]{{16}}\.tmp|{re.escape(STAGING)}/.+"
-
-
-def open_folder(location: str) -> Folder:
-    if not settings.is_url(location):
-        return Folder(location)
-    from nock.system.buckets import BucketFolder
-
-    return BucketFolder(location)
+from nock.system import messages
 
 
 class Folder:
@@ -64,13 +49,6 @@ class Folder:
                     found[os.path.relpath(path, self.location).replace(os.sep, "/")] = os.path.getsize(path)
         return found
 
-    def manifests(self, top: str) -> list[str]:
-        """The folders two or three levels down that hold a manifest, and whose first level matches `top`."""
-        import glob
-
-        found = (glob.glob(os.path.join(top, *"*" * depth, MANIFEST), root_dir=self.location) for depth in (1, 2))
-        return sorted(os.path.dirname(name).replace(os.sep, "/") for names in found for name in names)
-
     def write(self, name: str | Callable[[], str], pieces: Sequence[Any]) -> None:
         """`name` may be a function, which is called once the content is written."""
         from nock.system.atomic import replacing, temporary_in
@@ -85,12 +63,7 @@ class Folder:
             with open(aside, "xb") as file:
                 file.writelines(pieces)
 
-    def publish(self, manifest: bytes) -> None:
-        self._sync()
-        self.write(MANIFEST, [manifest])
-        self._sync()
-
-    def _sync(self) -> None:
+    def sync(self) -> None:
         # Windows and some network file systems cannot sync a folder.
         with contextlib.suppress(OSError):
             descriptor = os.open(self.location, os.O_RDONLY)
@@ -104,16 +77,11 @@ class Folder:
             # Windows refuses to delete a file that a reader has mapped. A later sweep takes it.
             with contextlib.suppress(OSError):
                 os.remove(self.path(name))
-        for parent, _, _ in os.walk(self.path(STAGING), topdown=False):
+        for inner in sorted({os.path.dirname(name) for name in names} - {""}, reverse=True):
             with contextlib.suppress(OSError):
-                os.rmdir(parent)
-
-    def leftovers(self, keep: set[str]) -> list[str]:
-        return [name for name in self.sizes() if name not in keep and re.fullmatch(OWN, name)]
-
-    def sweep(self, keep: set[str]) -> None:
-        """Deletes what nock wrote and no longer needs. Readers keep the files that they have mapped."""
-        self.delete(self.leftovers(keep))
+                while inner:  # A folder that is left empty goes too.
+                    os.rmdir(self.path(inner))
+                    inner = os.path.dirname(inner)
 
 
 @contextlib.contextmanager

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from nock.columns import tree
-from nock.core.builder import DatasetBuilder, StoredBuilder
+from nock.core.builder import DatasetBuilder, StoredBuilder, location_of, recipe_of
 from nock.core.prepare import build
 from nock.download.manager import DownloadConfig
 from nock.reports import audit
-from nock.store import upkeep
+from nock.store import manifest
 from nock.system.lazy import exports as _exports
 
 __all__ = ["check_builder"]
@@ -39,14 +39,16 @@ def check_builder(
     options = build.BuildOptions(config=DownloadConfig(manual_dir=fakes), fakes=fakes)
     with tempfile.TemporaryDirectory(prefix="nock-check-", ignore_cleanup_errors=True) as root:
         first, second = (builder(data_dir=os.path.join(root, name), config=config) for name in ("first", "second"))
-        shards = [upkeep.shards_of(build.ensure(each, options)) for each in (first, second)]
+        shards = [
+            manifest.shards_of(build.ensure(location_of(each), recipe_of(each), options)) for each in (first, second)
+        ]
         sizes = {name: split.num_examples for name, split in first.info.splits.items()}
         _expect(sizes == dict(splits), f"The splits have the sizes {sizes}, not {dict(splits)}.")
         _expect(shards[0] == shards[1], "Two builds differ. Keys and examples must depend on the source alone.")
 
-        stored = StoredBuilder(first._root, first.name, first._config_name, str(first.version))
+        stored = StoredBuilder(location_of(first))
         _expect(stored.info.features == first.info.features, "The stored features differ from the declared ones.")
-        shared = [finding.message for finding in audit.audit(stored) if finding.kind == "shared"]
+        shared = [finding.message for finding in audit.audit(stored.info) if finding.kind == "shared"]
         _expect(allow_overlap or not shared, f"{' '.join(shared)} If that is meant, pass allow_overlap=True.")
         return {
             name: [tree.map_leaves(_detached, example) for example in dataset]

@@ -14,6 +14,7 @@ import filelock
 import pytest
 
 import nock
+from nock.core.builder import location_of
 from nock.store import upkeep
 from tests.builders import Numbers, numbers, plain, tar, write
 
@@ -146,7 +147,10 @@ def test_a_full_disk_at_each_step_is_a_clear_error_and_spoils_nothing(call, monk
                 break
             except nock.NockError as error:
                 assert "No space left" in str(error)
-        assert plain(nock.load("numbers", download=False)) == before[0] and not upkeep.verify(builder._folder)[1]
+        assert (
+            plain(nock.load("numbers", download=False)) == before[0]
+            and not upkeep.verify(location_of(builder).folder)[1]
+        )
         Numbers().download_and_prepare()
         assert files(builder.data_dir) == before[1]
     assert step > 8 and plain(nock.load("numbers")) == before[0]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import nock
+from nock.core.builder import location_of
 from nock.core.prepare import build
 from nock.download import Resource
 from tests.builders import Numbers, make, write
@@ -18,7 +19,7 @@ SHA = hashlib.sha256(CONTENT).hexdigest()
 
 def fetch(url, *, pinned=True, **options):
     resource = Resource(url, **({"sha256": SHA, "size": len(CONTENT)} if pinned else {}), **options)
-    return build.download_manager(Numbers(), None, build.BuildOptions()).download(resource).read_bytes()
+    return build.download_manager(location_of(Numbers()), build.BuildOptions()).download(resource).read_bytes()
 
 
 def failure(url, **options):
@@ -141,7 +142,7 @@ def test_a_mirror_url_is_tried_first(server, monkeypatch):
 def test_files_are_fetched_together_and_keep_their_shape(server):
     server.pause = 0.05
     urls = {name: [server.add(name, CONTENT)] for name in "ab"}
-    downloads, seen = build.download_manager(Numbers(), None, build.BuildOptions()), []
+    downloads, seen = build.download_manager(location_of(Numbers()), build.BuildOptions()), []
     checked = downloads._fetcher._checked
     object.__setattr__(
         downloads._fetcher, "_checked", lambda *given: seen.append(len(server.requests)) or checked(*given)

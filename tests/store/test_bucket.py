@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 import nock
+from nock.core.builder import location_of
+from nock.store import files
 from nock.system import buckets
 from tests.builders import Numbers, numbers, picture, plain
 
@@ -80,7 +82,7 @@ def test_a_bucket_holds_what_a_folder_holds_and_only_needed_shards_are_fetched(r
     assert set(fetched.values()) == {1}
     assert "intact" in cli("verify", "numbers", "--data-dir", root).stdout
     cli("remove", "numbers", "--data-dir", root)
-    assert not remote._folder.sizes()
+    assert not location_of(remote).folder.sizes()
 
 
 def test_a_windowed_epoch_fetches_each_shard_about_once_within_the_cache_size(root, fetched, monkeypatch):
@@ -107,15 +109,15 @@ def test_a_reader_outlasts_a_rebuild_and_old_shards_go_after_the_grace_period(ro
     old = numbers(data_dir=root).as_dataset("train")
     Numbers(data_dir=root).download_and_prepare(force=True)
     assert sorted(old[:]["id"]) == list(range(1000))
-    monkeypatch.setattr(buckets, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(files, "GRACE_SECONDS", 0)
     Numbers(data_dir=root).download_and_prepare()
-    assert sum(name.endswith(".arrow") for name in Numbers(data_dir=root)._folder.sizes()) == 2
+    assert sum(name.endswith(".arrow") for name in location_of(Numbers(data_dir=root)).folder.sizes()) == 2
 
 
 def test_a_damaged_object_is_named_and_never_cached(root):
     builder = numbers(data_dir=root)
     shard = builder.info.splits["test"].shards[0]
-    builder._folder.write(shard.file, [bytes(shard.bytes)])
+    location_of(builder).folder.write(shard.file, [bytes(shard.bytes)])
     with pytest.raises(nock.NockError, match=f"{shard.file} is damaged"):
         builder.as_dataset("test")[0]
     assert not list(Path(os.environ["NOCK_CACHE_DIR"]).rglob("*.arrow*"))

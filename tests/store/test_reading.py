@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import nock
+from nock.core.builder import location_of
 from nock.store import manifest, upkeep
 from tests.builders import Numbers, numbers, plain
 
@@ -98,7 +99,7 @@ def test_a_reader_finishes_on_the_old_data_through_a_rebuild_and_a_removal():
     expected, rows = plain(builder.as_dataset("train")), iter(builder.as_dataset("train"))
     first = next(rows)
     Numbers().download_and_prepare(force=True, max_shard_bytes=5000)
-    upkeep.remove(builder)
+    upkeep.remove(location_of(builder))
     assert plain([first, *rows]) == expected
 
 

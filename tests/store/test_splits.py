@@ -5,12 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nock
-from nock.store.splits import SplitInfo, parse
+from nock.store import splits
+from nock.store.splits import SplitInfo
 from tests.builders import numbers
 
 
 def rows(split, **sizes):
-    ranges = parse(split)._ranges({name: SplitInfo(name, size) for name, size in sizes.items()})
+    ranges = splits.ranges(split, {name: SplitInfo(name, size) for name, size in sizes.items()})
     return [(name, row) for name, start, stop in ranges for row in range(start, stop)]
 
 

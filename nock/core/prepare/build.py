@@ -7,28 +7,32 @@ import dataclasses
 import json
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from nock.core.builder import DatasetBuilder
+from nock.core.prepare import staleness
 from nock.core.prepare.fingerprint import Fingerprint
+from nock.core.prepare.inputs import Watch
+from nock.core.prepare.recipe import Recipe
 from nock.core.prepare.sharding import Sharder, sources_of
-from nock.core.prepare.staleness import Watch
 from nock.core.prepare.tasks import Job
 from nock.download import manager
 from nock.download.fetching import Fetcher
-from nock.download.manager import DownloadConfig, DownloadManager, GenerateMode
+from nock.download.manager import DownloadConfig, DownloadManager, GenerateMode, Used
+from nock.download.resource import Resource
 from nock.errors import DamagedDataError, InvalidTypeError, InvalidValueError, StorageError, brief
 from nock.features import serial
 from nock.features.types.containers import leaves
-from nock.store import manifest, upkeep
-from nock.store.info import DatasetInfo
+from nock.store import files, manifest, upkeep
+from nock.store.files import STAGING
+from nock.store.info import DatasetInfo, info_facts
+from nock.store.location import Location
+from nock.store.manifest import Manifest
 from nock.store.splits import Shard, SplitDict, SplitInfo
 from nock.store.writing import SHARD_BYTES
 from nock.system import messages, settings
-from nock.system.folders import STAGING
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,80 +67,76 @@ class BuildOptions:
         return BuildOptions(executor, force, settings.trusted(trust), size, download_dir, config)
 
 
-def ensure(builder: DatasetBuilder, options: BuildOptions) -> dict[str, Any]:
+def ensure(location: Location, recipe: Recipe, options: BuildOptions) -> Manifest:
     """The manifest of the dataset, which is built first if need be."""
-    stored = None if options.force else builder._current()
+    stored = None if options.force else staleness.current(location, recipe)
     if stored is None:
-        with upkeep.locked(builder):
-            stored = _build_once(builder, options)
-    elif builder._folder.leftovers(_files(stored)):
+        with upkeep.locked(location):
+            stored = _build_once(location, recipe, options)
+    elif files.leftovers(location.folder, _files(stored)):
         # A build was stopped after it had published, or while it was replacing this one.
-        with contextlib.suppress(StorageError), upkeep.locked(builder, wait=False) as held:
-            if held and (latest := manifest.read(builder._folder)):
-                builder._folder.sweep(_files(latest))
-    builder._adopt(stored)
+        with contextlib.suppress(StorageError), upkeep.locked(location, wait=False) as held:
+            if held and (latest := manifest.read(location.folder)):
+                files.sweep(location.folder, _files(latest))
+    recipe.describe(stored)
     return stored
 
 
-def _files(stored: dict[str, Any]) -> set[str]:
-    return {shard.file for shard in upkeep.shards_of(stored)}
+def _files(stored: Manifest) -> set[str]:
+    return {shard.file for shard in manifest.shards_of(stored)}
 
 
-def _build_once(builder: DatasetBuilder, options: BuildOptions) -> dict[str, Any]:
+def _build_once(location: Location, recipe: Recipe, options: BuildOptions) -> Manifest:
     try:
-        before = manifest.read(builder._folder)
+        before = manifest.read(location.folder)
     except DamagedDataError:
         before = None
     if before is not None and not options.force:
-        if not (change := builder._staleness(before)):
+        if not (change := staleness.change(location, recipe, before)):
             return before
-        messages.say(f"Preparing {builder.name} again, since {change}.")
+        messages.say(f"Preparing {location.name} again, since {change}.")
     try:
-        return builder._build(lambda: _build(builder, options))
-    except BaseException as error:
-        vars(builder).pop("info", None)
+        return recipe.run(lambda: _build(location, recipe, options))
+    except OSError:
         # In a bucket, a writer that finished first may have cleared away the runs that this one was reading.
-        if (
-            isinstance(error, OSError)
-            and not builder._folder.is_local
-            and (now := builder._current()) not in (None, before)
-        ):
+        if not location.folder.is_local and (now := staleness.current(location, recipe)) not in (None, before):
             return now
         raise
 
 
-def download_manager(builder: Any, info: DatasetInfo | None, options: BuildOptions) -> DownloadManager:
-    folder = Path(options.download_dir or os.path.join(settings.local_dir(builder._root), "downloads")).absolute()
+def download_manager(
+    location: Location,
+    options: BuildOptions,
+    pins: Mapping[str, Resource] | None = None,
+    instructions: str | None = None,
+    used: Used | None = None,
+) -> DownloadManager:
+    folder = Path(options.download_dir or os.path.join(settings.local_dir(location.root), "downloads")).absolute()
     manual = Path(options.config.manual_dir or folder / "manual").expanduser().absolute()
     again = GenerateMode(options.config.download_mode) == GenerateMode.FORCE_REDOWNLOAD
-    pins = {} if options.config.register_checksums else manager.read_checksums(_checksums_path(builder))
-    pins |= {source.url: source for source in (info.sources if info else ()) if source.sha256}
-    fetcher = Fetcher(builder.name, folder, manual, options.trusted, again, options.fakes)
-    return DownloadManager(fetcher, pins, builder.MANUAL_DOWNLOAD_INSTRUCTIONS)
+    fetcher = Fetcher(location.name, folder, manual, options.trusted, again, options.fakes)
+    return DownloadManager(fetcher, pins or {}, instructions, used or Used())
 
 
-def fetch(builder: DatasetBuilder, downloads: DownloadManager) -> Any:
-    """Gets the builder's files, and its published vocabularies so that no worker has to. Gives its generators."""
-    generators = builder._split_generators(downloads)
-    for _, feature in leaves(builder.info.features):
-        if getattr(feature, "_fetch", None):
-            feature.encoder  # type: ignore[attr-defined]  # noqa: B018
-    return generators
+def fetch(location: Location, recipe: Recipe, info: DatasetInfo, options: BuildOptions) -> tuple[Any, Used]:
+    """Gets a dataset's files, and what its features need, so that no worker has to. Gives its generators."""
+    pins = {} if options.config.register_checksums else manager.read_checksums(recipe.checksums)
+    pins |= {source.url: source for source in info.sources if source.sha256}
+    generators = recipe.generate(download_manager(location, options, pins, recipe.instructions, used := Used()))
+    for _, feature in leaves(info.features):
+        feature.before_build()
+    return generators, used
 
 
-def _checksums_path(builder: Any) -> str | None:
-    return builder._beside("checksums.tsv") if hasattr(builder, "_beside") else None
+def _build(location: Location, recipe: Recipe, options: BuildOptions) -> Manifest:
+    folder, watch = location.folder, Watch(location.root, recipe)
+    watch.know(recipe.inputs)
+    info = recipe.describe(None)
+    generators, used = fetch(location, recipe, info, options)
+    sources = sources_of(generators)
+    watch.know(used.local)
 
-
-def _build(builder: DatasetBuilder, options: BuildOptions) -> dict[str, Any]:
-    folder, watch = builder._folder, Watch(builder)
-    watch.know(getattr(builder, "_inputs", ()))
-    info = builder._adopt(None)
-    downloads = download_manager(builder, info, options)
-    sources = sources_of(builder, fetch(builder, downloads))
-    watch.know(downloads._local)
-
-    fetched = sorted(str(resource.sha256) for resource in downloads._fetched.values())
+    fetched = sorted(str(resource.sha256) for resource in used.fetched.values())
     plan = Fingerprint().add(
         "", (watch.key, fetched, serial.to_json(info.features), info.disable_shuffling, options.shard_bytes)
     )
@@ -144,27 +144,27 @@ def _build(builder: DatasetBuilder, options: BuildOptions) -> dict[str, Any]:
     staged = [name for name in folder.sizes() if name.startswith(f"{STAGING}/")]
     folder.delete([name for name in staged if (options.force if name.startswith(job.staging) else folder.is_local)])
     expected = None if info.max_examples else info.splits.total_num_examples or None
-    shards = Sharder(job, options.executor, watch, builder.name, info.max_examples, expected).shards(sources)
+    shards = Sharder(job, options.executor, watch, location.name, info.max_examples, expected).shards(sources)
 
-    watch.know(downloads._local)
-    info.sources = list(downloads._fetched.values()) or info.sources
+    watch.know(used.local)
+    info.sources = list(used.fetched.values()) or info.sources
     info.splits = _checked_splits(info, shards)
     if options.config.register_checksums:
-        manager.write_checksums(_checksums_path(builder) or "checksums.tsv", info.sources)
+        manager.write_checksums(recipe.checksums or "checksums.tsv", info.sources)
     try:
         json.dumps(info.metadata)
     except (TypeError, ValueError) as error:
         raise InvalidValueError(f"info.metadata may hold only JSON values: {error}.") from None
-    data = manifest.encode({**info._facts(vocabularies=True), "inputs": watch.inputs(downloads._fetched)})
+    data = manifest.encode({**info_facts(info, vocabularies=True), "inputs": watch.inputs(used.fetched)})
     sizes = folder.sizes()
     for shard in (shard for listed in shards.values() for shard in listed):
         if sizes.get(shard.file) != shard.bytes:
             raise StorageError(f"{folder.path(shard.file)} is not there. Every worker must see the same data folder.")
-    folder.publish(data)
-    stored: dict[str, Any] = json.loads(data)
+    files.publish(folder, data)
+    stored: Manifest = json.loads(data)
     del stored["checksum"]
     folder.delete([name for name in sizes if name.startswith(job.staging)])
-    folder.sweep(_files(stored))
+    files.sweep(folder, _files(stored))
     return stored
 
 

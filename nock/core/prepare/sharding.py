@@ -10,11 +10,11 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from nock.core.generation import Columns, Part, SplitGenerator
+from nock.core.generation import Columns, Part
 from nock.core.prepare import mixing, running, tasks
 from nock.core.prepare.examples import check_split
 from nock.core.prepare.fingerprint import Fingerprint
-from nock.core.prepare.staleness import Watch
+from nock.core.prepare.inputs import Watch
 from nock.core.prepare.tasks import Job, Output, Trial
 from nock.errors import InvalidTypeError, InvalidValueError, UnsupportedError, brief
 from nock.features.types.containers import leaves, map_stored
@@ -24,11 +24,7 @@ from nock.system import messages
 Source = tuple[tuple[str, ...], Part | Iterable[Any]]  # The splits that it feeds, if known, and where rows come from.
 
 
-def sources_of(builder: Any, returned: Any) -> list[Source]:
-    if isinstance(returned, (list, tuple)) and returned and all(isinstance(each, SplitGenerator) for each in returned):
-        if len({each.name for each in returned}) < len(returned):
-            raise InvalidValueError("Two SplitGenerators have the same name.")
-        returned = {each.name: builder._generate_examples(**each.gen_kwargs) for each in returned}
+def sources_of(returned: Any) -> list[Source]:
     grouped: dict[Any, tuple[list[str], Any]] = {}
     for names, given in returned.items() if isinstance(returned, Mapping) else [((), returned)]:
         # One generator under several names can be read only once, so it must be one that names each row's split.

@@ -83,6 +83,10 @@ class Text(Feature):
         if self._learner:
             self._learn(corpus_generator, **options)
 
+    def before_build(self) -> None:
+        if self._fetch:
+            self._needed_encoder()
+
     def _learn(self, corpus: Any, **options: Any) -> None:
         self._encoder, self._learner = self._learner.build_from_corpus(corpus, self.vocab_size, **options), None
         self._described = {"class": type(self._encoder).__name__, "vocab_size": self._needed_encoder().vocab_size}

@@ -9,6 +9,7 @@ import pytest
 import nock
 from nock import features
 from nock.core import Columns, Part
+from nock.core.builder import location_of
 from nock.core.prepare import mixing
 from nock.store import upkeep
 from tests.builders import Numbers, make, numbered, numbers, plain
@@ -142,4 +143,4 @@ def test_a_column_over_2_gib_prepares_and_reads():
     assert dataset[2199]["x"] == (2199).to_bytes(2, "big") * 500_000
     for batch in dataset.shuffle(seed=0).batch(16):
         assert [int.from_bytes(value[-2:], "big") for value in batch["x"]] == batch["id"].tolist()
-    upkeep.remove(builder)
+    upkeep.remove(location_of(builder))

@@ -1,0 +1,28 @@
+"""How a dataset is made. With a `Location`, it is all that preparing knows of a builder."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from nock.store.info import DatasetInfo
+from nock.store.manifest import Manifest
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    # The builder's one info, brought up to date from a manifest, or for None from what the builder declares.
+    describe: Callable[[Manifest | None], DatasetInfo]
+    # Takes a download manager, and gives each split its examples.
+    generate: Callable[[Any], Any]
+    # The code and values that it depends on, by name. It is empty where the builder's code is not at hand.
+    code: Callable[[], Mapping[str, object]]
+    package: str  # It counts as the user's own code, even where it is installed.
+    # A catalog dataset is known by its version alone, so it survives an upgrade of nock.
+    published: bool
+    checksums: str | None = None  # The path of its checksums.tsv.
+    instructions: str | None = None  # For files that must be fetched by hand.
+    inputs: Sequence[str] = ()  # The user's own files, if it imports any.
+    # Runs a build under the dataset's lock, and may try it again.
+    run: Callable[[Callable[[], Manifest]], Manifest] = lambda build: build()
