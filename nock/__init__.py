@@ -11,64 +11,38 @@ from nock.system.release import __version__ as __version__
 
 if TYPE_CHECKING:
     from nock import (
-        audio,
-        autodiff,
-        core,
-        decode,
-        deprecated,
-        download,
-        features,
-        image,
-        image_classification,
-        queues,
-        structured,
-        testing,
-        text,
-        transforms,
+        audio as audio,
+        autodiff as autodiff,
+        core as core,
+        decode as decode,
+        deprecated as deprecated,
+        download as download,
+        features as features,
+        image as image,
+        image_classification as image_classification,
+        queues as queues,
+        structured as structured,
+        testing as testing,
+        text as text,
+        transforms as transforms,
     )
-    from nock.columns.ragged import Ragged
-    from nock.errors import NockError
-    from nock.loading import as_numpy, builder, list_builders, load
-    from nock.pipeline.dataset import Dataset
-    from nock.store.splits import ReadInstruction, Split, even_splits
+    from nock.columns.ragged import Ragged as Ragged
+    from nock.errors import NockError as NockError
+    from nock.loading import as_numpy as as_numpy, builder as builder, list_builders as list_builders, load as load
+    from nock.pipeline.dataset import Dataset as Dataset
+    from nock.store.splits import ReadInstruction as ReadInstruction, Split as Split, even_splits as even_splits
 
-__all__ = [
-    "Dataset",
-    "NockError",
-    "Ragged",
-    "ReadInstruction",
-    "Split",
-    "as_numpy",
-    "audio",
-    "autodiff",
-    "builder",
-    "core",
-    "decode",
-    "deprecated",
-    "download",
-    "even_splits",
-    "features",
-    "image",
-    "image_classification",
-    "list_builders",
-    "load",
-    "queues",
-    "structured",
-    "testing",
-    "text",
-    "transforms",
-]
 
-__getattr__, __dir__ = _exports(
-    __name__,
-    {
-        "nock.store.splits": "ReadInstruction Split even_splits",
-        "nock.errors": "NockError",
-        "nock.loading": "as_numpy builder list_builders load",
-        "nock.pipeline.dataset": "Dataset",
-        "nock.columns.ragged": "Ragged",
-    },
-)
+_HOMES = {
+    "": "audio autodiff core decode deprecated download features image image_classification queues structured "
+    "testing text transforms",
+    "nock.store.splits": "ReadInstruction Split even_splits",
+    "nock.errors": "NockError",
+    "nock.loading": "as_numpy builder list_builders load",
+    "nock.pipeline.dataset": "Dataset",
+    "nock.columns.ragged": "Ragged",
+}
+__all__, __getattr__, __dir__ = _exports(__name__, _HOMES)
 
 
 _PROVIDERS["cache"] = "nock.core.cache:store"

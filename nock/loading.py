@@ -80,13 +80,8 @@ def _stored(name: str, data_dir: PathName | None, options: dict[str, Any]) -> St
     """The latest prepared version that fits."""
     from nock.store.upkeep import prepared
 
-    found = [
-        each
-        for each in prepared(settings.data_dir(data_dir), name)
-        if options.get("config") in (None, each.config)
-        and each.version.match(options.get("version") or "*.*.*")
-        and each.max_examples == options.get("max_examples")
-    ]
+    listed = prepared(settings.data_dir(data_dir), name, options.get("config"), options.get("version"))
+    found = [each for each in listed if each.max_examples == options.get("max_examples")]
     if found and (keyword := min(options.keys() - {"config", "version", "max_examples"}, default=None)):
         raise InvalidTypeError(f"{name} is opened without its builder, so nothing knows the keyword {keyword!r}.")
     if len(configs := sorted({str(each.config) for each in found})) > 1:

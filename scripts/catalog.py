@@ -36,7 +36,7 @@ def section(builder):
         lines.append(
             f"- {title}: {', '.join(f'{split} {sizes.num_examples:,}' for split, sizes in each.splits.items())}"
         )
-    features = ", ".join(f"`{name}` ({feature._kind})" for name, feature in info.features.items())
+    features = ", ".join(f"`{name}` ({feature.type_name})" for name, feature in info.features.items())
     credits = {
         "Features": features,
         "Homepage": f"<{info.homepage}>",

@@ -6,7 +6,7 @@
 Tensor: shape=(2,), dtype=float32, numpy=[2. 4.]
 """
 
-from nock.autodiff import nn, optim
+from nock.autodiff import elementwise, engine, functional, nn, optim, products, reductions, shaping
 from nock.autodiff.checkpoints import load, save
 from nock.autodiff.elementwise import (
     abs,
@@ -35,7 +35,7 @@ from nock.autodiff.products import matmul
 from nock.autodiff.randomness import manual_seed
 from nock.autodiff.reductions import log_softmax, logsumexp, max, mean, min, softmax, sum, var
 from nock.autodiff.shaping import broadcast_to, concatenate, reshape, stack, transpose
-from nock.autodiff.tensor import Tensor
+from nock.autodiff.tensor import Tensor, operations
 from nock.autodiff.windows import avg_pool2d, conv2d, max_pool2d
 
 __all__ = [
@@ -86,3 +86,7 @@ __all__ = [
     "var",
     "where",
 ]
+
+
+for _module in (elementwise, engine, functional, products, reductions, shaping):
+    setattr(operations, _module.__name__.rpartition(".")[2], _module)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nock.autodiff.tensor import Tensor, joined
+from nock.autodiff.tensor import Tensor, joined, tensor_of
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, OutOfBoundsError
 from nock.system.heap import keep_freed_blocks
 
@@ -77,17 +77,16 @@ def operation(forward: Callable[..., Any], gradients: Any) -> Callable[..., Tens
     def apply(*inputs: Any, **options: Any) -> Tensor:
         if inputs and type(inputs[0]) in (list, tuple):
             inputs = (joined(inputs[0]), *inputs[1:])
-        arrays = [each._data if isinstance(each, Tensor) else each for each in inputs]
+        arrays = [each.numpy() if isinstance(each, Tensor) else each for each in inputs]
         try:
-            out = Tensor._of(np.asarray(forward(*arrays, **options)))
+            out = np.asarray(forward(*arrays, **options))
         except (ValueError, IndexError) as error:
             raise _explained(error, forward.__name__.strip("_"), arrays) from None
-        if mode.recording and out._data.dtype.kind == "f":
+        if mode.recording and out.dtype.kind == "f":
             for each in inputs:
-                if isinstance(each, Tensor) and each._tracked:
-                    out._tracked, out._step = True, Step(gradients, inputs, arrays, options)
-                    break
-        return out
+                if isinstance(each, Tensor) and each.requires_grad:
+                    return tensor_of(out, Step(gradients, inputs, arrays, options))
+        return tensor_of(out)
 
     return apply
 
@@ -111,18 +110,18 @@ def walk_back(
         key = id(tensor)
         if key in totals:
             share = totals[key][1] + share
-        elif tensor._step is not None and key not in stop:
-            heapq.heappush(waiting, (tensor._step.order, key))
+        elif tensor.made_by is not None and key not in stop:
+            heapq.heappush(waiting, (tensor.made_by.order, key))
         totals[key] = tensor, share
 
     with recording(record):
         credit(output, seed)
         while waiting:
             tensor, g = totals.pop(heapq.heappop(waiting)[1])
-            step: Any = tensor._step
+            step: Any = tensor.made_by
             _check(step)
             for place, given in enumerate(step.inputs):
-                if isinstance(given, Tensor) and given._tracked:
+                if isinstance(given, Tensor) and given.requires_grad:
                     if not (gradient := _gradient(step, place)):
                         raise InvalidTypeError(f"Argument {place} of this operation has no gradient. Detach it first.")
                     credit(given, _fitted(gradient(g, tensor, *step.inputs, **step.options), given))
@@ -142,7 +141,7 @@ def _check(step: Step) -> None:
     if step.inputs is None:
         raise InvalidValueError("This graph was freed by an earlier backward. Pass retain_graph=True to that one.")
     for given, array in zip(step.inputs, step.arrays, strict=True):
-        if isinstance(given, Tensor) and given._data is not array:
+        if isinstance(given, Tensor) and given.numpy() is not array:
             raise InvalidValueError("A weight has been updated since this result was computed. Compute it again.")
 
 
@@ -160,11 +159,11 @@ def _fitted(share: Any, like: Tensor) -> Tensor:
 
 
 def backward(output: Tensor, gradient: Any, retain: bool, record: bool) -> None:
-    if not output._tracked:
+    if not output.requires_grad:
         raise InvalidValueError("This tensor depends on none that has requires_grad=True, or was made under no_grad.")
     if gradient is None and output.size != 1:
         raise InvalidValueError(f"backward needs a scalar or a gradient, and this has shape {output.shape}. Sum it.")
-    seed = Tensor(np.ones_like(output._data) if gradient is None else np.array(gradient, output.dtype))
+    seed = Tensor(np.ones_like(output.numpy()) if gradient is None else np.array(gradient, output.dtype))
     if seed.shape != output.shape:
         raise InvalidValueError(f"backward was given a gradient of shape {seed.shape} for shape {output.shape}.")
     shares = walk_back(output, seed, retain=retain or record, record=record)

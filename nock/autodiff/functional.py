@@ -9,7 +9,6 @@ import numpy as np
 
 from nock.autodiff import elementwise, engine, products
 from nock.autodiff.tensor import Tensor, as_tensor, is_tracked
-from nock.columns import tree
 from nock.errors import InvalidTypeError, InvalidValueError
 
 _UFUNCS = (
@@ -73,13 +72,13 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Call
 
 
 def _each(change: Callable[[Any], Any], given: Any) -> Any:
-    if isinstance(given, list) and not all(np.isscalar(item) or isinstance(item, list) for item in given):
-        return [_each(change, item) for item in given]
-    if isinstance(given, (dict, tuple)):
-        return tree.rebuild(
-            given, [_each(change, item) for item in (given.values() if isinstance(given, dict) else given)]
-        )
-    return change(given)
+    if isinstance(given, dict):
+        return {name: _each(change, item) for name, item in given.items()}
+    is_array = isinstance(given, list) and all(np.isscalar(item) or isinstance(item, list) for item in given)
+    if is_array or not isinstance(given, (list, tuple)):
+        return change(given)
+    items = [_each(change, item) for item in given]
+    return type(given)(*items) if hasattr(given, "_fields") else items if isinstance(given, list) else tuple(items)
 
 
 def _depends_on_others(value: Tensor, own: Collection[int]) -> bool:
@@ -89,9 +88,9 @@ def _depends_on_others(value: Tensor, own: Collection[int]) -> bool:
         tensor = waiting.pop()
         if isinstance(tensor, Tensor) and tensor.requires_grad and id(tensor) not in seen:
             seen.add(id(tensor))
-            if tensor._step is None and id(tensor) not in own:
+            if tensor.made_by is None and id(tensor) not in own:
                 return True
-            waiting += getattr(tensor._step, "inputs", None) or ()
+            waiting += getattr(tensor.made_by, "inputs", None) or ()
     return False
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nock.autodiff.tensor import Tensor
+from nock.autodiff.tensor import Tensor, assign
 from nock.errors import InvalidValueError
 
 _Module = TypeVar("_Module", bound="Module")
@@ -34,13 +34,8 @@ class Module:
                 seen.add(id(part))
                 if isinstance(part, (Module, Tensor)):
                     yield name, part
-                inner = (
-                    vars(part)
-                    if isinstance(part, Module)
-                    else dict(enumerate(part))
-                    if isinstance(part, (list, tuple))
-                    else part
-                )
+                inner = vars(part) if isinstance(part, Module) else part
+                inner = dict(enumerate(inner)) if isinstance(inner, (list, tuple)) else inner
                 if isinstance(inner, dict):
                     waiting += [(f"{name}.{key}".lstrip("."), child) for key, child in reversed(inner.items())]
 
@@ -48,7 +43,7 @@ class Module:
         return {name: part for name, part in self._tensors().items() if part.requires_grad}
 
     def _tensors(self) -> dict[str, Tensor]:
-        return {name: part for name, part in self._parts() if isinstance(part, Tensor) and part._step is None}
+        return {name: part for name, part in self._parts() if isinstance(part, Tensor) and part.made_by is None}
 
     def parameters(self) -> list[Tensor]:
         """The tensors to train."""
@@ -85,7 +80,7 @@ class Module:
                     f"{name} has shape {tensor.shape} here, and {np.shape(state[name])} in the state."
                 )
         for name, tensor in tensors.items():
-            tensor._data = np.array(state[name], tensor.dtype)
+            assign(tensor, np.array(state[name], tensor.dtype))
 
     def __repr__(self) -> str:
         parts = ((name, part) for name, part in self._parts() if isinstance(part, Tensor) and part.requires_grad)

@@ -12,7 +12,7 @@ from nock.autodiff import elementwise, randomness, reductions, windows
 from nock.autodiff.losses import binary_cross_entropy, cross_entropy, masked_mean, mse_loss
 from nock.autodiff.module import Module
 from nock.autodiff.products import affine, rows
-from nock.autodiff.tensor import Tensor, as_floats, as_tensor
+from nock.autodiff.tensor import Tensor, as_floats, as_tensor, assign
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, whole_number
 
 __all__ = [
@@ -163,7 +163,7 @@ class Dropout(Module):
             return as_tensor(x)
         (x,) = as_floats(x)
         keep = np.random.default_rng(self.draws.tolist()).random(x.shape, np.float32) >= self.p
-        self.draws._data = self.draws.numpy() + np.array([0, 1])
+        assign(self.draws, self.draws.numpy() + np.array([0, 1]))
         return x * (keep * x.dtype.type(1 / (1 - self.p)))  # type: ignore[no-any-return]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nock.autodiff.tensor import Tensor
+from nock.autodiff.tensor import Tensor, assign
 from nock.errors import InvalidTypeError, InvalidValueError, brief
 
 __all__ = ["SGD", "Adam", "AdamW", "clip_grad_norm", "clip_grad_value"]
@@ -21,7 +21,7 @@ def _listed(parameters: Iterable[Tensor]) -> list[Tensor]:
         list(parameters) if isinstance(parameters, Iterable) and not isinstance(parameters, Tensor) else [parameters]
     )
     if not given or not all(
-        isinstance(each, Tensor) and each._step is None and each.dtype.kind == "f" for each in given
+        isinstance(each, Tensor) and each.made_by is None and each.dtype.kind == "f" for each in given
     ):
         raise InvalidTypeError(f"Expected tensors to train, such as model.parameters(), not {brief(given)}.")
     return list({id(each): each for each in given}.values())
@@ -57,7 +57,7 @@ class _Optimiser:
             for start in range(0, len(old), _CHUNK):
                 part = slice(start, start + _CHUNK)
                 self._update(new[part], old[part], gradient[part], state[:, part], self._steps[index])
-            parameter._data = new.reshape(parameter.shape).astype(parameter.dtype, copy=False)
+            assign(parameter, new.reshape(parameter.shape).astype(parameter.dtype, copy=False))
             if self._steps[index] % 64 == 0:
                 # A moment with no gradient decays into the subnormal numbers, where arithmetic is many times slower.
                 state *= np.abs(state) > np.finfo(state.dtype).tiny * 1e4

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from nock.errors import InvalidTypeError, InvalidValueError, brief
 
-# The operations are built on `Tensor`, so they are looked up when they are called.
-if TYPE_CHECKING:
-    from nock import autodiff as _ad
-else:
-    _ad = sys.modules["nock.autodiff"]
+# The modules of the operations, which are built on `Tensor`. The package fills it in once they are loaded.
+operations: Any = SimpleNamespace()
+
+
+def _operation(module: str, name: str) -> Callable[..., Tensor]:
+    return getattr(getattr(operations, module), name)  # type: ignore[no-any-return]
 
 
 def _operators(module: str, name: str) -> tuple[Callable[[Any, Any], Tensor], Callable[[Any, Any], Tensor]]:
-    return (
-        lambda a, b: getattr(getattr(_ad, module), name)(a, b),
-        lambda a, b: getattr(getattr(_ad, module), name)(b, a),
-    )
+    return lambda a, b: _operation(module, name)(a, b), lambda a, b: _operation(module, name)(b, a)
 
 
 def _update(operator: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
@@ -30,18 +28,18 @@ def _update(operator: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tens
 
     def update(tensor: Tensor, other: Any) -> Tensor:
         result = operator(tensor, other)
-        if _ad.engine.mode.recording or not tensor._tracked or tensor._step is not None:
+        if operations.engine.mode.recording or not tensor.requires_grad or tensor.made_by is not None:
             return result
         if result.shape != tensor.shape:
             raise InvalidValueError(f"A weight of shape {tensor.shape} cannot be updated to shape {result.shape}.")
-        tensor._data = result._data.astype(tensor.dtype, copy=False)
+        assign(tensor, result.numpy().astype(tensor.dtype, copy=False))
         return tensor
 
     return update
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Tensor]:
-    return lambda a, b: _ad.elementwise.compare(compare, a, b)
+    return lambda a, b: operations.elementwise.compare(compare, a, b)
 
 
 class Tensor:
@@ -51,9 +49,9 @@ class Tensor:
     Tensor: shape=(), dtype=bool, numpy=True
     """
 
-    __slots__ = ("__weakref__", "_data", "_step", "_tracked", "grad")
+    __slots__ = ("__weakref__", "_data", "_tracked", "grad", "made_by")
     _data: np.ndarray
-    _step: Any
+    made_by: Any
     _tracked: bool
     grad: Tensor | None
     device = "cpu"
@@ -62,15 +60,9 @@ class Tensor:
         self._data = (
             data if type(data) is np.ndarray and dtype is None and data.dtype.kind in "biuf" else _array(data, dtype)
         )
-        self._step, self._tracked, self.grad = None, False, None
+        self.made_by, self._tracked, self.grad = None, False, None
         if requires_grad:
             self.requires_grad = True
-
-    @staticmethod
-    def _of(array: np.ndarray) -> Tensor:
-        self = object.__new__(Tensor)
-        self._data, self._step, self._tracked, self.grad = array, None, False, None
-        return self
 
     @property
     def requires_grad(self) -> bool:
@@ -119,14 +111,14 @@ class Tensor:
 
     def detach(self) -> Tensor:
         """The same values, with no gradient flowing back through them."""
-        return Tensor._of(self._data)
+        return tensor_of(self._data)
 
     def backward(self, gradient: Any = None, *, retain_graph: bool = False, create_graph: bool = False) -> None:
         """Adds this tensor's gradient to `grad` of each tensor it was computed from, and frees the graph.
 
         With `create_graph` those gradients can be differentiated in turn.
         """
-        _ad.engine.backward(self, gradient, retain_graph, create_graph)
+        operations.engine.backward(self, gradient, retain_graph, create_graph)
 
     # Operations
 
@@ -156,19 +148,19 @@ class Tensor:
         return Tensor(~self._data)
 
     def __abs__(self) -> Tensor:
-        return _ad.abs(self)
+        return _operation("elementwise", "abs")(self)
 
     def __getitem__(self, index: Any) -> Tensor:
-        return _ad.shaping.index(self, index)
+        return _operation("shaping", "index")(self, index)
 
     def astype(self, dtype: Any) -> Tensor:
-        return _ad.elementwise.cast(self, dtype=dtype)
+        return _operation("elementwise", "cast")(self, dtype=dtype)
 
     def reshape(self, *shape: Any) -> Tensor:
-        return _ad.reshape(self, shape[0] if len(shape) == 1 else shape)
+        return _operation("shaping", "reshape")(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Tensor:
-        return _ad.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return _operation("shaping", "transpose")(self, axes[0] if len(axes) == 1 else axes or None)
 
     @property
     def T(self) -> Tensor:
@@ -178,16 +170,16 @@ class Tensor:
         return self.reshape((*self.shape[:start_axis], math.prod(self.shape[start_axis:])))
 
     def sum(self, axis: Any = None, keepdims: bool = False, *, dtype: None = None, out: None = None) -> Tensor:
-        return _ad.sum(self, axis, keepdims)
+        return _operation("reductions", "sum")(self, axis, keepdims)
 
     def mean(self, axis: Any = None, keepdims: bool = False, *, dtype: None = None, out: None = None) -> Tensor:
-        return _ad.mean(self, axis, keepdims)
+        return _operation("reductions", "mean")(self, axis, keepdims)
 
     def max(self, axis: Any = None, keepdims: bool = False, *, out: None = None) -> Tensor:
-        return _ad.max(self, axis, keepdims)
+        return _operation("reductions", "max")(self, axis, keepdims)
 
     def min(self, axis: Any = None, keepdims: bool = False, *, out: None = None) -> Tensor:
-        return _ad.min(self, axis, keepdims)
+        return _operation("reductions", "min")(self, axis, keepdims)
 
     def argmax(self, axis: int | None = None, *, out: None = None) -> Tensor:
         return Tensor(self._data.argmax(axis))
@@ -224,10 +216,10 @@ class Tensor:
         return (np.array if copy else np.asarray)(self._data, dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return _ad.functional.call_ufunc(ufunc, method, inputs, options)
+        return operations.functional.call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return _ad.functional.call_function(function, arguments, options)
+        return operations.functional.call_function(function, arguments, options)
 
     def __dlpack__(self, **options: Any) -> Any:
         # Older consumers cannot be told that memory is read-only, so they get a copy.
@@ -245,6 +237,18 @@ class Tensor:
     def __repr__(self) -> str:
         values = np.array2string(self._data) if self.ndim or self.dtype.hasobject else str(self._data)
         return f"Tensor: shape={self.shape}, dtype={self._dtype_name}, numpy={chr(10) * (self.ndim > 1)}{values}"
+
+
+def tensor_of(array: np.ndarray, step: Any = None) -> Tensor:
+    """Skips the constructor's checks. `step` is the engine's record of how the array was made."""
+    made = object.__new__(Tensor)
+    made._data, made.made_by, made._tracked, made.grad = array, step, step is not None, None
+    return made
+
+
+def assign(tensor: Tensor, array: np.ndarray) -> None:
+    """Gives a tensor other values, as an optimiser does to a weight."""
+    tensor._data = array  # noqa: SLF001
 
 
 def _array(data: Any, dtype: Any) -> np.ndarray:
@@ -279,12 +283,12 @@ def as_tensor(value: Any) -> Tensor:
 def is_tracked(value: Any) -> bool:
     if isinstance(value, (list, tuple)):
         return any(map(is_tracked, value))
-    return isinstance(value, Tensor) and value._tracked
+    return isinstance(value, Tensor) and value.requires_grad
 
 
 def joined(value: Any) -> Any:
     """A list of tensors as one, if NumPy's way of joining them would lose a gradient."""
-    return _ad.stack(value) if type(value) in (list, tuple) and is_tracked(value) else value
+    return operations.shaping.stack(value) if type(value) in (list, tuple) and is_tracked(value) else value
 
 
 def as_floats(*values: Any) -> list[Any]:
@@ -299,16 +303,16 @@ def as_floats(*values: Any) -> list[Any]:
 
 
 def _converted(value: Any, dtype: np.dtype) -> Tensor:
-    if isinstance(value, Tensor) and value._data.dtype == dtype:
+    if isinstance(value, Tensor) and value.dtype == dtype:
         return value
     if np.asarray(value).dtype.kind not in "biuf":
         raise InvalidTypeError(f"Arithmetic needs numbers, not {brief(value)}.")
-    return value.astype(dtype) if isinstance(value, Tensor) else Tensor._of(np.asarray(value, dtype))
+    return value.astype(dtype) if isinstance(value, Tensor) else tensor_of(np.asarray(value, dtype))
 
 
 def alike(*values: Any) -> list[Any]:
     """Operands ready to be combined: floats if any is, and otherwise as they are."""
     for each in values:
-        if (each._data if isinstance(each, Tensor) else np.asarray(each)).dtype.kind == "f":
+        if (each.numpy() if isinstance(each, Tensor) else np.asarray(each)).dtype.kind == "f":
             return as_floats(*values)
     return [each if isinstance(each, (Tensor, int)) else Tensor(each) for each in values]

@@ -1,7 +1,5 @@
 """The `nock` command. Each of its commands is a module, such as `list_command`."""
 
-from __future__ import annotations
-
 import importlib
 import io
 import sys

@@ -1,7 +1,5 @@
 """`nock audit`."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from typing import Any

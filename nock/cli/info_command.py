@@ -1,7 +1,5 @@
 """`nock info`."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`nock mirror`."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The options that say which dataset a command means."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +9,6 @@ import numpy as np
 
 from nock import features, loading
 from nock.core.builder import DatasetBuilder, location_of
-from nock.importing.builder import FORMATS
 from nock.store import upkeep
 from nock.store.location import Location
 from nock.system import settings
@@ -61,9 +58,7 @@ _OPTIONS = [
     click.option("--decimal", type=click.Choice([".", ","]), help="Your files: the decimal mark."),
     click.option("--quoting/--no-quoting", default=None, help="Your files: whether quotes enclose fields."),
     click.option("--encoding", metavar="NAME", help="Your files: their encoding. Default: UTF-8."),
-    click.option(
-        "--input-format", "format", type=click.Choice(FORMATS), help="Your files: their format, if no suffix says."
-    ),
+    click.option("--input-format", "format", metavar="NAME", help="Your files: their format, if no suffix says."),
     click.option("--skip-unreadable", is_flag=True, help="Your files: leave out those that cannot be read."),
 ]
 
@@ -89,12 +84,6 @@ def prepared(name: str, given: dict[str, Any]) -> DatasetBuilder:
 def stored(name: str, given: dict[str, Any]) -> list[Location]:
     """Everything prepared that a name covers: without a config or a version, all of them."""
     match = re.fullmatch(loading.NAME, name)
-    found = [
-        each
-        for each in (upkeep.prepared(settings.data_dir(given["data_dir"]), match[1]) if match else ())
-        if match
-        and match[2] in (None, each.config)
-        and each.version.match(match[3] or "*.*.*")
-        and given["max_examples"] in (None, each.max_examples)
-    ]
+    listed = upkeep.prepared(settings.data_dir(given["data_dir"]), *match.groups()) if match else ()
+    found = [each for each in listed if given["max_examples"] in (None, each.max_examples)]
     return found or [location_of(builder(name, given))]

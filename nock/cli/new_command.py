@@ -1,7 +1,5 @@
 """`nock new`."""
 
-from __future__ import annotations
-
 import keyword
 import re
 import string

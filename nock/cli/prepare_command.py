@@ -1,7 +1,5 @@
 """`nock prepare`."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import multiprocessing
@@ -67,17 +65,11 @@ def command(
             splits = ", ".join(f"{name} {split.num_examples:,}" for name, split in builder.info.splits.items())
             if not as_json:
                 size = messages.size(builder.info.dataset_size)
-                click.echo(
-                    messages.printable(
-                        f"{location_of(builder)} is prepared: {splits} ({size} in {location_of(builder).folder})"
-                    )
-                )
+                where = location_of(builder)
+                click.echo(messages.printable(f"{where} is prepared: {splits} ({size} in {where.folder})"))
     if as_json:
-        click.echo(
-            json.dumps(
-                [{**info_facts(each.info), "path": str(location_of(each).folder)} for each in builders], indent=2
-            )
-        )
+        facts = [{**info_facts(each.info), "path": str(location_of(each).folder)} for each in builders]
+        click.echo(json.dumps(facts, indent=2))
 
 
 @contextlib.contextmanager

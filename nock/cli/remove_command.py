@@ -1,7 +1,5 @@
 """`nock remove`."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`nock verify`."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 
@@ -37,15 +35,8 @@ def command(names: tuple[str, ...], as_json: bool, **given: Any) -> None:
             for error in errors
         ]
         size = sum(shard.bytes for shard in shards)
-        results.append(
-            {
-                "name": str(location),
-                "ok": not errors,
-                "shards": len(shards),
-                "bytes": size,
-                "problems": problems,
-            }
-        )
+        facts = {"name": str(location), "ok": not errors, "shards": len(shards), "bytes": size}
+        results.append({**facts, "problems": problems})
         if not as_json and not errors:
             click.echo(f"{location} is intact: {len(shards):,} shards, {messages.size(size)}.")
     if as_json:

@@ -95,11 +95,8 @@ class Ragged:
             shapes = None if self.shapes is None else self.shapes[start:stop]
             span = slice(first, bounds[-1])
             # Stored, a sequence of dicts has a dict for its values.
-            values = (
-                tree.map_leaves(operator.itemgetter(span), self.values)
-                if type(self.values) is dict
-                else self.values[span]
-            )
+            is_tree = type(self.values) is dict
+            values = tree.map_leaves(operator.itemgetter(span), self.values) if is_tree else self.values[span]
             return ragged_of(values, bounds - first, shapes, type(self))
         if isinstance(index, (slice, list)) or np.ndim(index):
             return self._take(np.arange(len(self))[index])

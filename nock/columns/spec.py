@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class Spec:
         return Ragged(np.empty((0, *[size or 0 for size in self.shape[1:]]), dtype), [0])
 
     @staticmethod
-    def of(value: Any) -> Spec:
+    def of(value: object) -> Spec:
         """The spec of one value, taking its axes as fixed unless it is a `Ragged`."""
         if isinstance(value, (str, bytes)):
             return Spec((), str if isinstance(value, str) else bytes)
@@ -62,6 +63,9 @@ class Spec:
         return f"{getattr(self.dtype, '__name__', self.dtype)}{shape}{' or None' if self.optional else ''}"
 
 
-def map_known(function: Any, specs: Any) -> Any:
+Specs = Spec | dict[str, Any] | tuple[Any, ...] | None  # A tree of them. None stands for what is not known.
+
+
+def map_known(function: Callable[[Spec], Spec], specs: Specs) -> Specs:
     """Changes each spec in a tree. None stands for what is not known, and stays so."""
-    return tree.map_leaves(lambda spec: None if spec is None else function(spec), specs)
+    return tree.map_leaves(lambda spec: None if spec is None else function(spec), specs)  # type: ignore[no-any-return]

@@ -8,6 +8,7 @@ from typing import Any
 from nock.errors import InvalidValueError
 
 Path = tuple[Any, ...]
+Element = object  # A leaf is whatever a user's function returns, so nothing narrower is true of all.
 
 
 def rebuild(like: Any, children: Sequence[Any]) -> Any:
@@ -17,7 +18,7 @@ def rebuild(like: Any, children: Sequence[Any]) -> Any:
     return type(like)(*children) if hasattr(like, "_fields") else tuple(children)
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], tree: Element) -> Any:
     if isinstance(tree, dict):
         return {key: map_leaves(function, child) for key, child in tree.items()}
     if isinstance(tree, tuple):
@@ -42,7 +43,7 @@ def map_across(function: Callable[[Path, list[Any]], Any], trees: Sequence[Any],
     return rebuild(first, [map_across(function, [tree[key] for tree in trees], (*path, key)) for key in keys])
 
 
-def leaves(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaves(tree: Element, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(tree, (dict, tuple)):
         for key, child in tree.items() if isinstance(tree, dict) else enumerate(tree):
             yield from leaves(child, (*path, key))
@@ -50,7 +51,7 @@ def leaves(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, tree
 
 
-def at(tree: Any, path: Path) -> Any:
+def at(tree: Element, path: Path) -> Any:
     """What lies at `path`, or None."""
     for key in path:
         if isinstance(tree, dict):
@@ -66,7 +67,7 @@ def name(path: Path) -> str:
     return repr("/".join(map(str, path))) if path else "the element"
 
 
-def outline(tree: Any) -> str:
+def outline(tree: Element) -> str:
     if isinstance(tree, dict):
         return f"a dict of {list(tree)}"
     return f"a tuple of {len(tree)}" if isinstance(tree, tuple) else f"a {type(tree).__name__}"

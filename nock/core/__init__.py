@@ -5,33 +5,22 @@ from typing import TYPE_CHECKING
 from nock.system.lazy import exports as _exports
 
 if TYPE_CHECKING:
-    from nock.core.builder import BuilderConfig, DatasetBuilder, GeneratorBasedBuilder
-    from nock.core.generation import Columns, Part, SplitGenerator
-    from nock.store.info import DatasetInfo, MetadataDict
-    from nock.store.splits import ReadInstruction, SplitInfo
-    from nock.store.version import Version
+    from nock.core.builder import (
+        BuilderConfig as BuilderConfig,
+        DatasetBuilder as DatasetBuilder,
+        GeneratorBasedBuilder as GeneratorBasedBuilder,
+    )
+    from nock.core.generation import Columns as Columns, Part as Part, SplitGenerator as SplitGenerator
+    from nock.store.info import DatasetInfo as DatasetInfo, MetadataDict as MetadataDict
+    from nock.store.splits import ReadInstruction as ReadInstruction, SplitInfo as SplitInfo
+    from nock.store.version import Version as Version
 
-__all__ = [
-    "BuilderConfig",
-    "Columns",
-    "DatasetBuilder",
-    "DatasetInfo",
-    "GeneratorBasedBuilder",
-    "MetadataDict",
-    "Part",
-    "ReadInstruction",
-    "SplitGenerator",
-    "SplitInfo",
-    "Version",
-]
 
-__getattr__, __dir__ = _exports(
-    __name__,
-    {
-        "nock.core.builder": "BuilderConfig DatasetBuilder GeneratorBasedBuilder",
-        "nock.core.generation": "Columns Part SplitGenerator",
-        "nock.store.info": "DatasetInfo MetadataDict",
-        "nock.store.splits": "ReadInstruction SplitInfo",
-        "nock.store.version": "Version",
-    },
-)
+_HOMES = {
+    "nock.core.builder": "BuilderConfig DatasetBuilder GeneratorBasedBuilder",
+    "nock.core.generation": "Columns Part SplitGenerator",
+    "nock.store.info": "DatasetInfo MetadataDict",
+    "nock.store.splits": "ReadInstruction SplitInfo",
+    "nock.store.version": "Version",
+}
+__all__, __getattr__, __dir__ = _exports(__name__, _HOMES)

@@ -237,12 +237,8 @@ class GeneratorBasedBuilder(DatasetBuilder):
         cls.builder_configs = {config.name: config for config in cls.BUILDER_CONFIGS}
         if len(cls.builder_configs) < len(cls.BUILDER_CONFIGS):
             raise InvalidValueError(f"Two configs of {cls.__name__} have the same name.")
-        if (
-            register
-            and not skip_registration
-            and not cls.name.startswith("_")
-            and cls._info is not DatasetBuilder._info
-        ):
+        is_described = any("_info" in vars(base) for base in cls.__mro__ if base is not DatasetBuilder)
+        if register and not skip_registration and not cls.name.startswith("_") and is_described:
             registry.register(cls)
 
     def dataset_info_from_configs(self, **given: Any) -> DatasetInfo:
@@ -274,11 +270,11 @@ class StoredBuilder(DatasetBuilder):
 
 # All that other modules see of a builder's insides. They are functions, so that a subclass may use any attribute name.
 def location_of(builder: DatasetBuilder) -> Location:
-    return builder._locate()
+    return builder._locate()  # noqa: SLF001
 
 
 def recipe_of(builder: DatasetBuilder) -> Recipe:
-    return builder._make_recipe()
+    return builder._make_recipe()  # noqa: SLF001
 
 
 def _beside(builder: DatasetBuilder, name: str) -> str | None:

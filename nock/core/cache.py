@@ -20,6 +20,7 @@ from nock.columns.spec import Spec
 from nock.core.prepare.fingerprint import Fingerprint
 from nock.errors import DamagedDataError, InvalidTypeError, InvalidValueError, NockError
 from nock.features import serial
+from nock.features.feature import Feature
 from nock.features.types.containers import FeaturesDict, Optional, Sequence
 from nock.features.types.tensor import Tensor
 from nock.pipeline.iterator import DatasetIterator
@@ -86,7 +87,7 @@ def _key(node: Node) -> str:
     return str(code)
 
 
-def _feature(values: list[Any], declared: Spec | None) -> Any:
+def _feature(values: list[Any], declared: Spec | None) -> Feature:
     """An axis is fixed only if the pipeline says so. `_Stacked` finds out whether the others ever vary."""
     first = next((value for value in values if value is not None), None)
     if isinstance(first, Ragged) and not declared:
@@ -157,7 +158,7 @@ def _write(folder: Folder, node: Node, key: str) -> dict[str, Any]:
                         shapes[name] |= {getattr(value, "shape", None) for value in values}
                     if declared is None:
                         _check_precision(features[name], values)
-                    stored[name] = features[name]._encode_column(values)
+                    stored[name] = features[name].encode_column(values)
                 except NockError as error:
                     advice = "Its type comes from the first elements, so give them all one." if name in features else ""
                     raise InvalidTypeError(
@@ -198,7 +199,7 @@ def _layout(saved: Any) -> Any:
 class _Stacked(Tensor):
     """Rows that were stored as if they varied in shape, and turned out not to."""
 
-    def _decode(self, stored: Any) -> Any:
+    def decode_column(self, stored: Any) -> Any:
         rows = stored["values"] if isinstance(stored, dict) else stored
         values = rows.values.decode() if isinstance(rows.values, columns.Blobs) else rows.values[:]
         return np.reshape(values, (len(rows), *self._shape))

@@ -92,11 +92,8 @@ def from_file(path: str) -> type[Named]:
         sys.path.insert(0, folder)
     # Compiled afresh: cached bytecode misses an edit that keeps the file's size within one second.
     exec(spec.loader.source_to_code(spec.loader.get_data(spec.origin), spec.origin), vars(module))
-    found = [
-        cls
-        for cls in vars(module).values()
-        if isinstance(cls, type) and cls in _defined.values() and cls.__module__ == name
-    ]
+    classes = [each for each in vars(module).values() if isinstance(each, type)]
+    found = [cls for cls in classes if cls in _defined.values() and cls.__module__ == name]
     if not found:
         raise InvalidValueError(f"{path} defines no builder. Subclass nock.core.GeneratorBasedBuilder in it.")
     return next((cls for cls in found if cls.name == stem), found[-1])  # type: ignore[attr-defined]

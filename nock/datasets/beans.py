@@ -1,7 +1,5 @@
 """Bean leaves."""
 
-from __future__ import annotations
-
 from nock import download, features
 from nock.core import DatasetInfo
 from nock.datasets.parsing import PhotoArchives

@@ -42,7 +42,7 @@ class Glue(GeneratorBasedBuilder):
                     "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip",
                     sha256="d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa",
                     size=7_439_277,
-                ),
+                )
             ],
         )
 

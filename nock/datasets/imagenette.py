@@ -1,7 +1,5 @@
 """Imagenette."""
 
-from __future__ import annotations
-
 from nock import download, features
 from nock.core import BuilderConfig, DatasetInfo
 from nock.datasets.parsing import PhotoArchives
@@ -42,10 +40,7 @@ class Imagenette(PhotoArchives):
             homepage="https://github.com/fastai/imagenette",
             citation="Howard. Imagenette. 2019.",
             license="The images are under the ImageNet terms of access",
-            features={
-                "image": features.Image(),
-                "label": features.ClassLabel(names=SYNSETS.split()),
-            },
+            features={"image": features.Image(), "label": features.ClassLabel(names=SYNSETS.split())},
             supervised_keys=("image", "label"),
             splits={"train": 9469, "validation": 3925},
             sources=[SOURCES[self.builder_config.name]],

@@ -68,10 +68,8 @@ class IMDBReviews(GeneratorBasedBuilder):
         text, sources = features.Text(encoder_config=self.builder_config.text_encoder_config), [ARCHIVE]
         if self.builder_config.name in VOCABULARIES and not self.builder_config.text_encoder_config:
             size, vocabulary = VOCABULARIES[self.builder_config.name]
-            text, sources = (
-                features.Text._deferred("SubwordTextEncoder", size, functools.partial(self._encoder, vocabulary)),
-                [ARCHIVE, vocabulary],
-            )
+            text.defer_encoder("SubwordTextEncoder", size, functools.partial(self._encoder, vocabulary))
+            sources.append(vocabulary)
         return DatasetInfo(
             builder=self,
             description=(
@@ -94,7 +92,10 @@ class IMDBReviews(GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager: download.DownloadManager) -> Any:
         for vocabulary in self.info.sources[1:]:
-            self.info.features["text"]._fetch = functools.partial(self._encoder, vocabulary, dl_manager)
+            text = self.info.features["text"]
+            text.defer_encoder(
+                "SubwordTextEncoder", text.vocab_size, functools.partial(self._encoder, vocabulary, dl_manager)
+            )
         return {tuple(self.info.splits): self._generate_examples(dl_manager.iter_archive(dl_manager.download(ARCHIVE)))}
 
     def _generate_examples(self, members: Any) -> Examples:
@@ -102,8 +103,5 @@ class IMDBReviews(GeneratorBasedBuilder):
         for name, file in members:
             if match := is_review(name):
                 # Bytes are stripped, as TFDS does: `str.strip` would take the U+0085 at the edge of some reviews too.
-                yield (
-                    "unsupervised" if match[2] == "unsup" else match[1],
-                    name,
-                    {"text": file.read().strip(), "label": LABELS[match[2]]},
-                )
+                split = "unsupervised" if match[2] == "unsup" else match[1]
+                yield split, name, {"text": file.read().strip(), "label": LABELS[match[2]]}

@@ -1,7 +1,5 @@
 """Rock, paper, scissors."""
 
-from __future__ import annotations
-
 from nock import download, features
 from nock.core import DatasetInfo
 from nock.datasets.parsing import PhotoArchives

@@ -35,7 +35,7 @@ class SpokenDigit(GeneratorBasedBuilder):
                     sha256="8bc44cde129d505cbbb6b365c09f80c663f2aa77578afc634e6141a2f87100c0",
                     size=11_975_353,
                     file="free-spoken-digit-dataset-1.0.9.tar.gz",
-                ),
+                )
             ],
         )
 

@@ -1,7 +1,5 @@
 """TensorFlow's flower photographs."""
 
-from __future__ import annotations
-
 from nock import download, features
 from nock.core import DatasetInfo
 from nock.datasets.parsing import PhotoArchives
@@ -30,6 +28,6 @@ class TFFlowers(PhotoArchives):
                     sha256="4c54ace7911aaffe13a365c34f650e71dd5bf1be0a58b464e5a7183e3e595d9c",
                     size=228_813_984,
                     mirrors=["https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"],
-                ),
+                )
             ],
         )

@@ -34,7 +34,7 @@ class YelpPolarityReviews(GeneratorBasedBuilder):
                     "https://s3.amazonaws.com/fast-ai-nlp/yelp_review_polarity_csv.tgz",
                     sha256="528f22e286cad085948acbc3bea7e58188416546b0e364d0ae4ca0ce666abe35",
                     size=166_373_201,
-                ),
+                )
             ],
         )
 

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from nock import transforms
-from nock.columns import Blobs
+from nock.columns import Blobs, Column
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, unknown
 from nock.features.feature import Feature
 from nock.features.types.containers import Container, FeaturesDict, Wrapper
 from nock.features.types.image import Image
+from nock.transforms.images import as_size, resize_into
 
 
 class SkipDecoding:
     """Gives a photograph as the `bytes` of its file. A small image, which is stored as pixels, comes as a PNG."""
 
-    def _reader(self, image: Image) -> Feature:
+    def reading(self, image: Image) -> Feature:
         return _Undecoded(image)
 
 
@@ -30,9 +30,9 @@ class Resize:
     """
 
     def __init__(self, size: int | tuple[int, int], *, crop: bool = False) -> None:
-        self._size, self._crop = transforms._as_size(size), crop
+        self._size, self._crop = as_size(size), crop
 
-    def _reader(self, image: Image) -> Feature:
+    def reading(self, image: Image) -> Feature:
         return _Resized(image, self._size, self._crop)
 
 
@@ -41,11 +41,11 @@ class _Undecoded(Feature):
         self.image = image
 
     @property
-    def _spec(self) -> Any:
+    def value_spec(self) -> Any:
         return Spec((), bytes)
 
-    def _decode(self, stored: Any) -> Any:
-        if not self.image._is_raw:
+    def decode_column(self, stored: Any) -> Column:
+        if isinstance(stored, Blobs):
             return stored.decode()
         from nock.features import pictures
 
@@ -57,22 +57,23 @@ class _Resized(Feature):
         self.image, self.size, self.crop, self._decode_rows = image, size, crop, 8
 
     @property
-    def _spec(self) -> Any:
+    def value_spec(self) -> Any:
         return Spec((*self.size, self.image.shape[2]), self.image.dtype)
 
-    def _decode(self, stored: Any) -> Any:
+    def decode_column(self, stored: Any) -> Column:
         from nock.features import pictures
 
         channels, dtype = self.image.shape[2], self.image.dtype
         out = np.empty((len(stored), *self.size, channels), dtype)
-        images = (
-            stored
-            if self.image._is_raw
-            else (pictures.decode(data, channels, dtype, self.size) for data in stored.views())
-        )
+        images = stored
+        if isinstance(stored, Blobs):
+            images = (pictures.decode(data, channels, dtype, self.size) for data in stored.views())
         for pixels, target in zip(images, out, strict=True):
-            transforms._resize_into(pixels, target, self.crop)
+            resize_into(pixels, target, self.crop)
         return out
+
+    def shown_as(self, value: Any) -> tuple[str, Any] | None:
+        return self.image.shown_as(value)
 
 
 def apply(feature: Feature, decoders: Any, name: str = "") -> Feature:
@@ -80,13 +81,13 @@ def apply(feature: Feature, decoders: Any, name: str = "") -> Feature:
     if decoders is None:
         return feature
     if isinstance(feature, Wrapper):
-        return feature._replace(lambda _, child: apply(child, decoders, name))
+        return feature.with_children(lambda _, child: apply(child, decoders, name))
     if isinstance(feature, FeaturesDict) and isinstance(decoders, Mapping):
         if strange := decoders.keys() - feature.keys():
             raise unknown("feature", strange.pop(), feature)
-        return feature._replace(lambda key, child: apply(child, decoders.get(key), key))
+        return feature.with_children(lambda key, child: apply(child, decoders.get(key), key))
     if isinstance(feature, Image) and isinstance(decoders, (SkipDecoding, Resize)):
-        return decoders._reader(feature)
+        return decoders.reading(feature)
     if isinstance(decoders, SkipDecoding) and not isinstance(feature, Container):
         return feature
     raise InvalidTypeError(

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING
 from nock.system.lazy import exports as _exports
 
 if TYPE_CHECKING:
-    from nock.download.manager import DownloadConfig, DownloadManager, ExtractMethod, GenerateMode
-    from nock.download.resource import Resource
+    from nock.download.manager import (
+        DownloadConfig as DownloadConfig,
+        DownloadManager as DownloadManager,
+        ExtractMethod as ExtractMethod,
+        GenerateMode as GenerateMode,
+    )
+    from nock.download.resource import Resource as Resource
 
-__all__ = ["DownloadConfig", "DownloadManager", "ExtractMethod", "GenerateMode", "Resource"]
 
-__getattr__, __dir__ = _exports(
-    __name__,
-    {
-        "nock.download.manager": "DownloadConfig DownloadManager ExtractMethod GenerateMode",
-        "nock.download.resource": "Resource",
-    },
-)
+_HOMES = {
+    "nock.download.manager": "DownloadConfig DownloadManager ExtractMethod GenerateMode",
+    "nock.download.resource": "Resource",
+}
+__all__, __getattr__, __dir__ = _exports(__name__, _HOMES)

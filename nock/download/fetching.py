@@ -13,19 +13,14 @@ from urllib.parse import quote
 
 from nock.download.resource import Resource
 from nock.errors import DownloadError, StorageError
-from nock.store.writing import sha256
 from nock.system import locks, messages, settings
 from nock.system.atomic import replacing
 from nock.system.folders import check_space, writing
+from nock.system.hashing import file_sha256
 
 
 class _Mismatch(DownloadError):
     pass
-
-
-def file_sha256(path: str | os.PathLike[str]) -> str:
-    with open(path, "rb") as file:
-        return sha256(iter(lambda: file.read(1 << 20), b""))
 
 
 @dataclasses.dataclass(frozen=True)

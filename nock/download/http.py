@@ -99,8 +99,8 @@ class Transfer:
         whole = re.search(r"/(\d+)$", response.headers.get("Content-Range", ""))
         total = int(whole[1]) if whole else done + int(length) if length.isdecimal() else None
         check_space(self.part.parent, (total or done) - done)
-        bar = messages.bar(self.part.stem, total=total, initial=done, unit="B")
-        with bar, writing(self.part.parent), open(self.part, "ab" if done else "wb") as file:
+        progress = messages.bar(self.part.stem, total=total, initial=done, unit="B")
+        with progress as bar, writing(self.part.parent), open(self.part, "ab" if done else "wb") as file:
             while chunk := response.raw.read1(_CHUNK, decode_content=False):
                 self._check_cancelled()
                 file.write(chunk)

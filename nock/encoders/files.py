@@ -62,11 +62,6 @@ class Saved:
     def _parse(cls: type[_Saved], read: Callable[[str], str]) -> _Saved:
         raise NotImplementedError
 
-    @classmethod
-    def _from_files(cls: type[_Saved], files: Mapping[str, str]) -> _Saved:
-        with _reading("stored with this dataset"):
-            return cls._parse(files.__getitem__)
-
     def save_to_file(self, filename_prefix: str | os.PathLike[str]) -> None:
         """Writes the vocabulary to the prefix plus `.bytes`, `.tokens` or `.subwords`."""
         for suffix, text in self._files().items():
@@ -86,3 +81,16 @@ class Saved:
 
         with _reading(prefix + cls._suffix):
             return cls._parse(read)
+
+
+def files_of(saved: Saved) -> dict[str, str]:
+    return saved._files()  # noqa: SLF001
+
+
+def parsed(kind: type[_Saved], read: Callable[[str], str]) -> _Saved:
+    return kind._parse(read)  # noqa: SLF001
+
+
+def from_files(kind: type[_Saved], files: Mapping[str, str]) -> _Saved:
+    with _reading("stored with this dataset"):
+        return parsed(kind, files.__getitem__)

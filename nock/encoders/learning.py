@@ -16,7 +16,7 @@ from nock.columns import Blobs
 from nock.encoders import pieces
 from nock.encoders.byte import BYTES
 from nock.encoders.encoder import as_text
-from nock.encoders.subword import MAX_ENTRY
+from nock.encoders.pieces import MAX_ENTRY
 from nock.encoders.tokenizer import cutter, is_mixed
 from nock.errors import InvalidTypeError, InvalidValueError, whole_number
 from nock.kernel.subwords import ESCAPE, PARTS, SPACE_MARK, TOKENS

@@ -16,6 +16,7 @@ from nock import kernel
 from nock.columns.ragged import Ragged, ragged_of
 from nock.kernel.subwords import ESCAPE, SPACE_MARK
 
+MAX_ENTRY = 1000  # Characters. Matching may look this far ahead from each one.
 subwords = kernel.load("subwords")
 
 

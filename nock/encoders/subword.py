@@ -16,11 +16,11 @@ from nock.columns.ragged import Ragged, offsets_of, ragged_of
 from nock.encoders import files, pieces
 from nock.encoders.byte import BYTES
 from nock.encoders.encoder import TextEncoder, as_entries, as_text
+from nock.encoders.pieces import MAX_ENTRY
 from nock.encoders.tokenizer import is_mixed
 from nock.errors import InvalidValueError, NockError, located
 from nock.kernel.subwords import ESCAPE, SPACE_MARK, TEXTS
 
-MAX_ENTRY = 1000  # Characters. Matching may look this far ahead from each one.
 MAX_BYTES = 6_000_000
 TASK_BYTES = 1 << 20
 

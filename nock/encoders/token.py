@@ -86,12 +86,12 @@ class TokenTextEncoder(TextEncoder):
             metadata["decode_token_separator"] = self._separator
         if self._own_tokenizer:
             metadata["has_tokenizer"] = True
-            others = {self._suffix + suffix: text for suffix, text in self._tokenizer._files().items()}
+            others = {self._suffix + suffix: text for suffix, text in files.files_of(self._tokenizer).items()}
         return {self._suffix: files.dump("TokenTextEncoder", metadata, self._tokens), **others}
 
     @classmethod
     def _parse(cls, read: Callable[[str], str]) -> TokenTextEncoder:
         metadata, tokens = files.parse("TokenTextEncoder", read(cls._suffix))
         if metadata.pop("has_tokenizer", False):
-            metadata["tokenizer"] = Tokenizer._parse(lambda suffix: read(cls._suffix + suffix))
+            metadata["tokenizer"] = files.parsed(Tokenizer, lambda suffix: read(cls._suffix + suffix))
         return cls(tokens, **metadata)

@@ -1,28 +1,28 @@
-"""What a column means: how its values are checked, stored and read back."""
+"""What a column means: how its values are checked, stored, read back and shown."""
 
-from typing import TYPE_CHECKING
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from nock.system.lazy import exports as _exports
+from nock.features import registry
+from nock.system.unsupported import missing
 
 if TYPE_CHECKING:
-    from nock.features import text
-    from nock.features.types.audio import Audio
-    from nock.features.types.class_label import ClassLabel
-    from nock.features.types.containers import FeaturesDict, Optional, Sequence
-    from nock.features.types.image import Image
-    from nock.features.types.tensor import Scalar, Tensor
-    from nock.features.types.text import Text
+    from nock.features import text as text
+    from nock.features.types.audio import Audio as Audio
+    from nock.features.types.class_label import ClassLabel as ClassLabel
+    from nock.features.types.containers import FeaturesDict as FeaturesDict, Optional as Optional, Sequence as Sequence
+    from nock.features.types.image import Image as Image
+    from nock.features.types.tensor import Scalar as Scalar, Tensor as Tensor
+    from nock.features.types.text import Text as Text
 
-__all__ = ["Audio", "ClassLabel", "FeaturesDict", "Image", "Optional", "Scalar", "Sequence", "Tensor", "Text", "text"]
 
-__getattr__, __dir__ = _exports(
-    __name__,
-    {
-        "nock.features.types.audio": "Audio",
-        "nock.features.types.class_label": "ClassLabel",
-        "nock.features.types.containers": "FeaturesDict Optional Sequence",
-        "nock.features.types.image": "Image",
-        "nock.features.types.tensor": "Scalar Tensor",
-        "nock.features.types.text": "Text",
-    },
-)
+def __dir__() -> list[str]:
+    return [*sorted(registry.types()), "text"]
+
+
+def __getattr__(name: str) -> Any:
+    if name[0].isupper() and name in registry.types():
+        return globals().setdefault(name, registry.types()[name])
+    if name not in ("text", "__all__"):
+        raise missing(__name__, name)
+    return __dir__() if name == "__all__" else importlib.import_module("nock.features.text")

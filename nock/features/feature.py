@@ -1,18 +1,16 @@
-"""The protocol that every feature follows.
-
-Writing takes two steps. `encode_example` checks one value and takes its own copy at once, since a generator may reuse
-its buffer or close its file. `_column` later joins many of those into a stored column. `_decode` reads one back.
-"""
+"""The base class of features, and the checks that they share."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nock.columns import tree
+from nock.columns import Column, tree
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, UnsupportedError, brief, whole_number
+from nock.features.serial import to_json
 
 Shape = tuple[int | None, ...]
 
@@ -35,8 +33,14 @@ class FeatureError(InvalidValueError):
 
 
 class Feature:
+    """Defaults for `registry.FeatureType`, which says what each method is for."""
+
     doc: str | None = None
-    _decode_rows = 0  # If decoding is worth doing on several cores: how many rows make one task.
+    type_name = "Feature"
+    from_files = False  # Whether a value may be given as the path of a file.
+    length_unit = "items"  # What the length of a stored row counts.
+    croissant_type: str | None = None  # For its stored bytes, if they are a file.
+    _decode_rows = 0
 
     def __init_subclass__(cls) -> None:
         if "decode_example" in vars(cls):
@@ -45,18 +49,17 @@ class Feature:
             )
 
     @property
-    def _spec(self) -> Any:
-        """A tree of `Spec` for one decoded example."""
+    def value_spec(self) -> Any:
         raise NotImplementedError
 
     @property
     def shape(self) -> Any:
-        return tree.map_leaves(lambda spec: spec.shape, self._spec)
+        return tree.map_leaves(lambda spec: spec.shape, self.value_spec)
 
     @property
     def dtype(self) -> Any:
         """A NumPy dtype, or `str` or `bytes`."""
-        return tree.map_leaves(lambda spec: spec.dtype, self._spec)
+        return tree.map_leaves(lambda spec: spec.dtype, self.value_spec)
 
     @property
     def np_dtype(self) -> Any:
@@ -66,43 +69,58 @@ class Feature:
         """Checks one value. A subclass may convert its own kinds of value here, and pass them on."""
         raise NotImplementedError
 
-    def before_build(self) -> None:
-        """Fetches whatever encoding will need."""
-
-    def _filler(self) -> Any:
-        """An encoded value to stand under a gap."""
+    def filler(self) -> Any:
         raise NotImplementedError
 
-    def _column(self, encoded: list[Any]) -> Any:
+    def join_encoded(self, encoded: list[Any]) -> Column:
         raise NotImplementedError
 
-    def _encode_column(self, values: Any) -> Any:
-        """A stored column from many values at once."""
+    def encode_column(self, values: Any) -> Column:
         encoded: list[Any] = []
         try:
             encoded.extend(map(self.encode_example, values.to_pylist() if is_arrow(values) else values))
         except NockError as error:
             raise FeatureError.of(error, row=len(encoded)) from None
-        return self._column(encoded)
+        return self.join_encoded(encoded)
 
-    def _decode(self, stored: Any) -> Any:
-        return stored[:]
+    def encode_items(self, items: Any) -> Any:
+        """The items of one sequence."""
+        return [self.encode_example(item) for item in items]
 
-    def _arguments(self) -> dict[str, Any]:
-        """The constructor's arguments, as JSON values and features."""
+    def decode_column(self, stored: Any) -> Column:
+        return stored[:]  # type: ignore[no-any-return]
+
+    def rows_per_task(self) -> int:
+        """If decoding is worth doing on several cores: how many rows make one task. Otherwise 0."""
+        return self._decode_rows
+
+    def json_arguments(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    @property
-    def _kind(self) -> str:
-        return next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("nock.features."))
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> Feature:
+        return cls(**arguments)
+
+    def stored_files(self) -> dict[str, str] | None:
+        return None
+
+    def before_build(self) -> None:
+        """Fetches whatever encoding will need."""
+
+    def after_load(self, declared: Callable[[], Feature | None]) -> None:
+        """Takes what cannot be stored from the feature that the builder declares."""
+
+    def shown_as(self, value: Any) -> tuple[str, Any] | None:
+        return None
+
+    def blank_rows(self, stored: np.ndarray) -> np.ndarray:
+        return (stored != stored).reshape(len(stored), -1).any(axis=1)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
-        given = [f"{name}={value}" for name, value in self._arguments().items() if value is not None]
-        return f"{self._kind}({', '.join(given)})"
+        given = [f"{name}={value}" for name, value in self.json_arguments().items() if value is not None]
+        return f"{self.type_name}({', '.join(given)})"
 
     def __eq__(self, other: object) -> bool:
-        from nock.features.serial import to_json
-
         return isinstance(other, Feature) and to_json(self) == to_json(other)
 
 

@@ -2,43 +2,33 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
-from nock import features
-from nock.features.feature import Feature
+from nock.features import registry
 
 
 def to_json(value: Any, *, vocabularies: bool = False) -> Any:
     if isinstance(value, dict):
         return {name: to_json(child, vocabularies=vocabularies) for name, child in value.items()}
-    if not isinstance(value, Feature):
+    if not hasattr(value, "json_arguments"):
         return list(value) if isinstance(value, tuple) else value
-    given = {"type": value._kind, **value._arguments(), "doc": None if value.doc is None else str(value.doc)}
-    if vocabularies and value._kind == "Text":
-        given["vocabulary"] = value._vocabulary()  # type: ignore[attr-defined]
+    feature: registry.FeatureType = value
+    given = {"type": feature.type_name, **feature.json_arguments(), "doc": feature.doc and str(feature.doc)}
+    given["vocabulary"] = feature.stored_files() if vocabularies else None
     return to_json({name: item for name, item in given.items() if item is not None}, vocabularies=vocabularies)
 
 
 def from_json(data: dict[str, Any]) -> Any:
     arguments = dict(data)
-    kind = arguments.pop("type")
-    if "encoder" in arguments:
-        described, files = arguments["encoder"], arguments.get("vocabulary")
-        fetch = functools.partial(_encoder, described["class"], files) if files else None
-        text = features.Text._deferred(described["class"], described["vocab_size"], fetch)
-        text.doc = arguments.get("doc")
-        return text
-    if "feature" in arguments:
-        arguments["feature"] = from_json(arguments["feature"])
-    if "feature_dict" in arguments:
-        arguments["feature_dict"] = {name: from_json(child) for name, child in arguments["feature_dict"].items()}
-    if kind not in features.__all__:
+    if (kind := arguments.pop("type")) not in registry.types():
         raise ValueError(f"the feature type {kind!r} is unknown")
-    return getattr(features, kind)(**arguments)
+    return registry.types()[kind].from_arguments(**arguments)
 
 
 def _encoder(kind: str, files: dict[str, str]) -> Any:
     from nock import encoders
 
-    return getattr(encoders, kind)._from_files(files)
+    return encoders.files.from_files(getattr(encoders, kind), files)
+
+
+stored_encoder = _encoder  # Pickles and the keys of caches hold the first name.

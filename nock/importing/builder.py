@@ -15,6 +15,7 @@ from nock.core.prepare.recipe import Recipe
 from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, brief
 from nock.features import serial
 from nock.features.types.containers import as_feature
+from nock.importing.formats import table_formats
 from nock.importing.options import ImportOptions, WrongGuess
 from nock.store.info import DatasetInfo
 from nock.store.manifest import Manifest
@@ -22,8 +23,6 @@ from nock.system import messages, settings
 
 if TYPE_CHECKING:
     from nock.download.manager import DownloadManager
-
-FORMATS = ("arrow", "csv", "json", "jsonl", "npy", "npz", "parquet", "text", "tsv")
 
 
 class Files(GeneratorBasedBuilder, register=False):
@@ -41,7 +40,7 @@ class Files(GeneratorBasedBuilder, register=False):
         max_examples: int | None = None,
         **options: Any,
     ) -> None:
-        if data_files is not None and source in FORMATS:
+        if data_files is not None and source in table_formats():
             source, options = None, {"format": source, **options}
         paths = _paths(source, data_files)
         chosen = _checked(ImportOptions(**{name: value for name, value in options.items() if value is not None}))
@@ -51,16 +50,11 @@ class Files(GeneratorBasedBuilder, register=False):
         # Only what differs from the defaults counts, so a later option leaves stored imports where they are.
         given = {name: value for name, value in vars(chosen).items() if value != getattr(ImportOptions(), name)}
         described = json.dumps([list(paths.items()), serial.to_json(given, vocabularies=True)])
-        super().__init__(
-            data_dir=data_dir,
-            config=BuilderConfig(hashlib.sha256(described.encode()).hexdigest()[:12]),
-            max_examples=max_examples,
-        )
+        config = BuilderConfig(hashlib.sha256(described.encode()).hexdigest()[:12])
+        super().__init__(data_dir=data_dir, config=config, max_examples=max_examples)
         self._import: dict[str, Any] = {"paths": paths, "options": chosen, "plan": None}
         absent = [
-            path
-            for path in self._inputs
-            if not settings.is_url(path) and not os.path.exists(path) and not _matches(path)
+            path for path in self._inputs if not (settings.is_url(path) or os.path.exists(path) or _matches(path))
         ]
         if absent and not self.is_prepared():
             raise MissingFileError(f"No file or folder matches {absent[0]}.")
@@ -143,8 +137,8 @@ def _checked(options: ImportOptions) -> ImportOptions:
     for name in ("header", "quoting"):  # In pandas, 0 means that there is a header, and that fields may be quoted.
         if not isinstance(value := getattr(options, name), bool | None):
             raise InvalidTypeError(f"{name} is True or False, not {brief(value)}.")
-    if options.format not in (None, *FORMATS):
-        raise InvalidValueError(f"format is one of {', '.join(FORMATS)}, not {options.format!r}.")
+    if options.format is not None and options.format not in table_formats():
+        raise InvalidValueError(f"format is one of {', '.join(table_formats())}, not {options.format!r}.")
     if isinstance(options.column_names, str) or not isinstance(options.features, Mapping):
         raise InvalidTypeError("column_names is a list of names, and features a dict from names to features.")
     return dataclasses.replace(

@@ -45,13 +45,8 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
         raise entry.undecodable(options.encoding, "it has NUL characters")
     declared = re.match(r'"?sep=(.)"?(?:\r\n?|\n)', sample)
     default = "\t" if entry.format == "tsv" else ","
-    choices = (
-        [options.delimiter or declared[1]]
-        if declared
-        else [options.delimiter]
-        if options.delimiter
-        else dict.fromkeys([default, *"\t;|,"])
-    )
+    given_delimiter = options.delimiter or (declared[1] if declared else None)
+    choices = [given_delimiter] if given_delimiter else dict.fromkeys([default, *"\t;|,"])
     parsed = {each: _rows(sample, each, quoting, cut)[bool(declared) :] for each in choices}
     delimiter = max(parsed, key=lambda each: _regularity(parsed[each]))
     rows = parsed[delimiter]
@@ -80,11 +75,7 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
             options=[("column_names", ...), ("header", True)],
         )
     unnamed = frozenset(name for name, own in zip(names, given, strict=True) if not own)
-    spaced = (
-        len(first) > 1
-        and all(cell.startswith(" ") for row in (first, *body) for cell in row[1:] if cell)
-        and any(first[1:])
-    )
+    spaced = any(first[1:]) and all(cell.startswith(" ") for row in (first, *body) for cell in row[1:] if cell)
     skip = line if has_header else rows[start - 1][0] if start else int(bool(declared))
     mark = options.decimal or ("." if point else "," if comma else "." if delimiter == "," else None)
     if not mark and (doubtful := next(filter(_may_be_grouped, cells), None)):
@@ -141,17 +132,11 @@ def _header_row(rows: Rows) -> int:
         row = rows[place][1]
         cells = [cell.strip() for cell in row if cell.strip()]
         alone = len(cells) == 1 and width > 1 and row[0].strip() != ""
-        apart = (
-            following is not None
-            and following > place + 1
-            and len(cells) < width
-            and not all(row[1:width]) | (len(row) >= width)
-        )
-        grouping = (
-            len(cells) < width
-            and following is not None
-            and _names_numbers([row for _, row in rows[following:] if any(row)])
-        )
+        if following is None:
+            apart = grouping = False
+        else:
+            apart = following > place + 1 and len(cells) < width and len(row) < width and not all(row[1:width])
+            grouping = len(cells) < width and _names_numbers([row for _, row in rows[following:] if any(row)])
         if following is not None and (alone or apart or grouping or (row[0].startswith("#") and len(row) != width)):
             continue
         # What follows a title must look like a header, or the title was the header.
@@ -171,11 +156,8 @@ def _names_numbers(rows: list[list[str]]) -> bool:
 def _has_header(entry: Entry, first: list[str], body: list[list[str]], options: ImportOptions) -> bool:
     if options.header is not None:
         return options.header
-    numeric = [
-        place
-        for place, column in enumerate(zip(*body, strict=True))
-        if any(column) and all(_is_number(cell) for cell in column if cell)
-    ]
+    columns = enumerate(zip(*body, strict=True))
+    numeric = [place for place, column in columns if any(column) and all(map(_is_number, filter(None, column)))]
     words = [first[place] for place in numeric if first[place].strip() and not _is_number(first[place])]
     if options.column_names:
         if [cell.strip().casefold() for cell in first] == [name.casefold() for name in options.column_names]:

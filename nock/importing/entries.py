@@ -13,21 +13,6 @@ from nock.errors import InvalidValueError
 from nock.system import messages, settings
 from nock.system.buckets import reaching
 
-_SUFFIXES = {
-    "image": "jpg jpeg jpe jfif png gif bmp webp tif tiff ppm pgm pbm avif heic",
-    "audio": "wav flac ogg oga opus mp3 aif aiff",
-    "text": "txt text",
-    "csv": "csv psv",
-    "tsv": "tsv tab",
-    "json": "json",
-    "jsonl": "jsonl ndjson",
-    "parquet": "parquet pq",
-    "arrow": "arrow arrows feather ipc",
-    "npz": "npz",
-    "npy": "npy",
-}
-_FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-
 
 def natural(text: str) -> list[Any]:
     """A sort key under which `part2` comes before `part10`."""
@@ -42,17 +27,9 @@ class Entry(NamedTuple):
     name: str  # From the top of what the user gave.
     size: int
     format: str | None
+    family: str | None  # Its format if each file may be an example, and otherwise "table".
     split: str | None = None
     folder: str = ""  # The first folder within its split.
-
-    @staticmethod
-    def of(path: str, name: str, size: int, format: str | None) -> Entry:
-        own = _FORMATS.get(re.sub(r"\.(gz|bz2|xz|zst)$", "", name.lower()).rpartition(".")[2])
-        return Entry(path, name, size, own if own in ("image", "audio") else format or own)
-
-    @property
-    def family(self) -> str | None:
-        return self.format if self.format in (None, "image", "audio", "text") else "table"
 
     def __str__(self) -> str:
         return messages.redact(self.path)
@@ -68,6 +45,10 @@ class Entry(NamedTuple):
 
     def unpacked(self) -> IO[bytes]:
         return compression.unpacked(self.open(), self)
+
+    def read(self) -> bytes:
+        with self.unpacked() as file:
+            return file.read()
 
     def is_packed(self) -> bool:
         with self.open() as file:

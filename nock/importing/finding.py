@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import re
@@ -13,6 +14,7 @@ from nock.core.prepare.build import BuildOptions, download_manager
 from nock.core.prepare.examples import check_split
 from nock.download import archives
 from nock.errors import InvalidValueError, MissingFileError
+from nock.importing import formats
 from nock.importing.entries import Entry, natural
 from nock.importing.folders import FolderPlan
 from nock.importing.joining import Join
@@ -30,7 +32,6 @@ _PAPERS = re.compile(
     re.IGNORECASE,
 )
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.\w+)$", re.IGNORECASE)
-_MEDIA = ("image", "audio")
 _FEW = 10
 
 
@@ -55,7 +56,7 @@ def plan(
             f"The split {bare[0]!r} has no {kind} files, as the others have: {messages.redact(paths[bare[0]][0])}."
         )
     made: TablePlan | FolderPlan
-    if kind in _MEDIA or (kind == "text" and (beside or any(entry.folder for entry in wanted))):
+    if _is_media(kind) or (kind != "table" and (beside or any(entry.folder for entry in wanted))):
         made = FolderPlan(Join(kind, wanted, beside, options, report), options, report)
     else:
         made = TablePlan(wanted, options, report)
@@ -80,7 +81,7 @@ def _entries(path: str, location: Location, options: ImportOptions, report: Repo
         each for each in listed if alone or not (_JUNK.search(each[1]) or _PAPERS.fullmatch(each[1].rpartition("/")[2]))
     ]
     report.ignored += sorted({name for _, name, _ in listed} - {name for _, name, _ in kept})
-    entries = [Entry.of(*each, options.format) for each in sorted(kept, key=lambda each: natural(each[1]))]
+    entries = [_entry(*each, options.format) for each in sorted(kept, key=lambda each: natural(each[1]))]
     # An archive usually wraps everything in one folder.
     while len(tops := {entry.name.partition("/")[0] for entry in entries}) == 1 and all(
         "/" in entry.name for entry in entries
@@ -92,6 +93,22 @@ def _entries(path: str, location: Location, options: ImportOptions, report: Repo
             break
         entries = [entry._replace(name=entry.name[len(top) + 1 :]) for entry in entries]
     return (entry._replace(folder=entry.name.rpartition("/")[0].partition("/")[0]) for entry in entries)
+
+
+def _entry(path: str, name: str, size: int, given: str | None) -> Entry:
+    own = _by_suffix().get(re.sub(r"\.(gz|bz2|xz|zst)$", "", name.lower()).rpartition(".")[2])
+    format = own if _is_media(own) else given or own
+    return Entry(path, name, size, format, format and (format if formats.known()[format].whole else "table"))
+
+
+@functools.cache
+def _by_suffix() -> dict[str, str]:
+    return {suffix: name for name, format in formats.known().items() for suffix in format.suffixes}
+
+
+def _is_media(name: str | None) -> bool:
+    """Whether it is a format whose files never hold rows."""
+    return name in formats.known() and not formats.known()[name].rows
 
 
 def _local(path: str, root: str) -> list[tuple[str, str, int]]:
@@ -139,18 +156,17 @@ def _kind(found: list[Entry], paths: dict[str | None, list[str]], options: Impor
         names = ", ".join(entry.name for entry in found[:3]) or "hidden files"
         raise InvalidValueError(
             f"nock finds nothing that it reads in {messages.redact(next(iter(paths.values()))[0])}, "
-            f"only {names}. It reads images, "
-            "audio, text, CSV, TSV, JSON, Parquet, Arrow and NumPy files.",
+            f"only {names}. Its formats are {', '.join(sorted(formats.known()))}.",
             advice="Save a spreadsheet as CSV, or name the format with {}.",
             options=[("format", ...)],
         )
-    return max(counts, key=lambda kind: (counts[kind] * (1 + (kind in _MEDIA)), kind == "table"))
+    return max(counts, key=lambda kind: (counts[kind] * (1 + _is_media(kind)), kind == "table"))
 
 
 def _only_illustrate(found: list[Entry], kind: str, options: ImportOptions) -> bool:
     """Whether the pictures are a few plots beside a table: in no classes, and named by no column."""
     media, beside = ([entry for entry in found if entry.family == family] for family in (kind, "table"))
-    few = kind in _MEDIA and len(media) < _FEW and len({entry.name.rpartition("/")[0] for entry in media}) == 1
+    few = _is_media(kind) and len(media) < _FEW and len({entry.name.rpartition("/")[0] for entry in media}) == 1
     if not few or not beside:
         return False
     report = Report()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -14,13 +15,12 @@ import numpy as np
 from nock import features, kernel
 from nock.core.generation import ExplainingPart, Part
 from nock.errors import InvalidValueError, MissingExtraError, NockError, unknown
-from nock.features import pictures
-from nock.features.types import audio
-from nock.importing.entries import Entry
+from nock.features.feature import Feature
+from nock.importing import formats
 from nock.importing.joining import Item, Join, composed
 from nock.importing.options import ImportOptions, WrongGuess
-from nock.importing.report import Report, class_names, some
-from nock.store.info import DatasetInfo
+from nock.importing.report import Report, class_names
+from nock.store.info import Builder, DatasetInfo
 from nock.system.messages import counted
 
 PART_FILES = 1000
@@ -48,42 +48,22 @@ class FolderPlan:
         seen: Counter[Any] = Counter()
         for place, (key, entry, others) in enumerate(self.items):
             seen[entry.split, key] += 1
-            self.items[place] = (
-                key if seen[entry.split, key] == 1 else f"{key}\0{seen[entry.split, key]}",
-                entry,
-                others,
-            )
-        self.feature = options.features.get(kind) or self._inferred([entry for _, entry, _ in self.items])
-
-    def _inferred(self, entries: list[Entry]) -> Any:
-        """Pictures of one size get that shape, so that they batch as an array."""
-        if self.kind == "text":
-            return features.Text()
-        forms = filter(None, map(_picture_size if self.kind == "image" else _sound_form, entries))
-        first = next(forms, None)
-        if self.kind == "image":
-            return (
-                features.Image(shape=(*first, 3))
-                if first and all(form == first for form in forms)
-                else features.Image()
-            )
-        rates, channels = map(set, zip(first or (None, 1), *forms, strict=True))
-        if len(rates) > 1:
-            self.columns["sample_rate"] = features.Scalar(np.int64)
-            self.report.notes["rates"] = (
-                f"The recordings have several rates, {some(sorted(rates))}. Each has its own in 'sample_rate'."
-            )
-            for _, entry, others in self.items:
-                others["sample_rate"] = (_sound_form(entry) or (0,))[0]
-        shape = (None,) if channels == {1} else (None, channels.pop() if len(channels) == 1 else None)
-        return features.Audio(shape=shape, dtype=np.float32, sample_rate=rates.pop() if len(rates) == 1 else None)
+            if seen[entry.split, key] > 1:
+                self.items[place] = f"{key}\0{seen[entry.split, key]}", entry, others
+        declared, entries = options.features.get(kind), [entry for _, entry, _ in self.items]
+        self.feature: Feature
+        self.feature, beside = (declared, {}) if declared else _whole(kind).feature(entries, report)
+        for name, values in beside.items():
+            self.columns[name] = features.Scalar(np.int64)
+            for (_, _, others), value in zip(self.items, values, strict=True):
+                others[name] = value
 
     def survey(self) -> None:
         """Tries every file, so that one error lists all the bad ones."""
 
         def problem(item: Item) -> str | None:
             try:
-                self.feature.encode_example(_content(item[1], self.kind, self.options.encoding))
+                self.feature.encode_example(_whole(self.kind).content(item[1], self.options.encoding))
             except MissingExtraError:
                 raise
             except NockError as error:
@@ -106,7 +86,7 @@ class FolderPlan:
         self.report.unreadable |= {entry.name: found for entry, found in bad.items()}
         self.items, self._surveyed = [item for item in self.items if item[1] not in bad], True
 
-    def info(self, builder: Any) -> DatasetInfo:
+    def info(self, builder: Builder) -> DatasetInfo:
         if self.label:
             names = self.columns[self.label].names
             counts = Counter((entry.split, others[self.label]) for _, entry, others in self.items)
@@ -129,13 +109,9 @@ class FolderPlan:
         splits: dict[str, list[Item]] = {}
         for item in self.items:
             splits.setdefault(str(item[1].split), []).append(item)
+        part = functools.partial(ExplainingPart, generate, kind=self.kind, encoding=self.options.encoding)
         return {
-            split: [
-                ExplainingPart(
-                    generate, items=items[start : start + PART_FILES], kind=self.kind, encoding=self.options.encoding
-                )
-                for start in range(0, len(items), PART_FILES)
-            ]
+            split: [part(items=items[start : start + PART_FILES]) for start in range(0, len(items), PART_FILES)]
             for split, items in splits.items()
         }
 
@@ -146,7 +122,7 @@ class FolderPlan:
 def generate(items: list[Item], kind: str, encoding: str) -> Iterator[tuple[str, Any]]:
     for key, entry, others in items:
         try:
-            yield key, {kind: _content(entry, kind, encoding), **others}
+            yield key, {kind: _whole(kind).content(entry, encoding), **others}
         except MissingExtraError:
             raise
         except NockError as error:
@@ -155,22 +131,7 @@ def generate(items: list[Item], kind: str, encoding: str) -> Iterator[tuple[str,
             raise
 
 
-def _content(entry: Entry, kind: str, encoding: str) -> Any:
-    with entry.text(encoding) if kind == "text" else entry.unpacked() as file:
-        return file.read()
-
-
-def _picture_size(entry: Entry) -> tuple[int, int] | None:
-    try:
-        with entry.open() as file:
-            return pictures.size_of(file)
-    except NockError:
-        return None
-
-
-def _sound_form(entry: Entry) -> tuple[int, int] | None:
-    try:
-        samples, rate = audio.read(_content(entry, "audio", ""), floats=True)
-    except InvalidValueError:
-        return None
-    return rate, samples.shape[1]
+def _whole(kind: str) -> formats.WholeFiles:
+    whole = formats.known()[kind].whole
+    assert whole
+    return whole

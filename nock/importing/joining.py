@@ -13,6 +13,7 @@ from nock.errors import InvalidValueError, NockError
 from nock.importing import splitting, tables
 from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions, WrongGuess
+from nock.importing.reader import Reader
 from nock.importing.report import Report, some
 from nock.system.messages import counted
 
@@ -61,8 +62,8 @@ class Join:
                 return found[0]
         return None
 
-    def _reader(self, table: Entry) -> Any:
-        reader = tables.READERS[str(table.format)](table, self.options)
+    def _reader(self, table: Entry) -> Reader:
+        reader = tables.reader_of(table, self.options)
         reader.start(Report())
         return reader
 
@@ -162,10 +163,10 @@ class Join:
             return []
         splits = some(dict.fromkeys(entry.split for entry in entries))
         self.report.notes["rowless"] = f"No table names the files of {splits}, so their columns are empty."
-        named = {name for name in self._names if self.columns[name]._kind == "Text"}
-        gaps = {name: -1 if each._kind == "ClassLabel" else None for name, each in self.columns.items()}
+        named = {name for name in self._names if self.columns[name].type_name == "Text"}
+        gaps = {name: -1 if each.type_name == "ClassLabel" else None for name, each in self.columns.items()}
         for name in gaps.keys() - named:
-            if self.columns[name]._kind not in ("ClassLabel", "Optional"):
+            if self.columns[name].type_name not in ("ClassLabel", "Optional"):
                 self.columns[name] = features.Optional(self.columns[name])
         return [(entry.name, entry, gaps | dict.fromkeys(named, entry.name)) for entry in entries]
 

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
+from nock.errors import InvalidValueError, NockError
+from nock.features.feature import Feature
+from nock.features.types.tensor import Tensor
 from nock.importing import cells
 from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions
@@ -20,8 +26,15 @@ from nock.importing.report import Report
 class Reader:
     """Reads one file as Arrow tables."""
 
+    untyped = False  # Whether its cells are text, from which types are inferred.
+    fixed_columns = True  # Whether every row of a file has the same columns.
+
     def __init__(self, entry: Entry, options: ImportOptions) -> None:
         self.entry, self.options = entry, options
+
+    def by_split(self) -> list[Reader]:
+        """A reader for each split, if the file holds several."""
+        return [self]
 
     def start(self, report: Report) -> None:
         """Looks at how the file is laid out."""
@@ -58,15 +71,27 @@ class Reader:
 
     def _as_declared(self, name: str, column: pa.Array, decimal_mark: str | None = None) -> pa.Array:
         feature = self.declared(name)
-        leaf = getattr(feature, "feature", feature)
-        numeric = leaf._kind in ("Scalar", "Tensor") and isinstance(leaf.dtype, np.dtype)
+        leaf: Any = getattr(feature, "feature", feature)
+        numeric = isinstance(leaf, Tensor) and not leaf.from_files and isinstance(leaf.dtype, np.dtype)
         return cells.as_declared(column, leaf.dtype, decimal_mark) if numeric else column
 
     def place(self, row: int) -> str:
         """Where a user would find a row."""
         return f"row {row + 1}"
 
-    def declared(self, name: str) -> Any:
+    def declared(self, name: str) -> Feature | None:
         return next(
             (feature for given, feature in self.options.features.items() if given.casefold() == name.casefold()), None
         )
+
+
+class BinaryReader(Reader):
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.entry.unpacked() as file:
+                yield file if file.seekable() else io.BytesIO(file.read())
+        except (pa.ArrowException, OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            if isinstance(error, NockError):
+                raise
+            raise InvalidValueError(f"Cannot read {self.entry} as {self.entry.format}: {error}") from None

@@ -12,6 +12,7 @@ import pyarrow as pa
 from nock import features
 from nock.columns import arrow
 from nock.errors import InvalidValueError
+from nock.features.feature import Feature
 from nock.importing.cells import TEXT
 
 MOST_DEPTH = 30  # Arrow's readers stop at 64 levels, and a stored list can take two.
@@ -95,7 +96,7 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return pa.array(array.to_pylist(), kind) if _is.is_nested(kind) else array.cast(kind)
 
 
-def feature_of(field: pa.Field) -> Any:
+def feature_of(field: pa.Field) -> Feature:
     kind = field.type
     shape: list[int] = []
     while _is.is_fixed_size_list(kind) and not kind.value_field.nullable:

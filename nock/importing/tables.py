@@ -18,26 +18,16 @@ import pyarrow.compute as pc
 from nock import features
 from nock.core.generation import Columns, ExplainingPart, Part
 from nock.errors import InvalidValueError, NockError, brief, located, unknown
-from nock.importing import cells, schemas
+from nock.features.feature import Feature
+from nock.importing import cells, formats, schemas
 from nock.importing.chunks import PART_BYTES
 from nock.importing.entries import Entry
-from nock.importing.formats.columnar import Arrow, NumPy, Parquet
-from nock.importing.formats.delimited import Delimited, Lines
-from nock.importing.formats.json_records import JsonRecords
 from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.reader import Reader
 from nock.importing.report import Report, class_names, some
-from nock.store.info import DatasetInfo
+from nock.store.info import Builder, DatasetInfo
 from nock.system.messages import counted
 
-READERS: dict[str, type[Reader]] = {
-    "csv": Delimited,
-    "tsv": Delimited,
-    "text": Lines,
-    "json": JsonRecords,
-    "jsonl": JsonRecords,
-}
-READERS |= {"parquet": Parquet, "arrow": Arrow, "npz": NumPy, "npy": NumPy}
 GUESSED_FROM_FILES = 20
 
 
@@ -57,11 +47,9 @@ class Shape:
 
     def name_of(self, given: str) -> str:
         """Files may spell a column's name in different cases."""
-        return (
-            given
-            if given in self.fields
-            else next((name for name in self.fields if name.casefold() == given.casefold()), given)
-        )
+        if given in self.fields:
+            return given
+        return next((name for name in self.fields if name.casefold() == given.casefold()), given)
 
     def absorb(self, reader: Reader, table: pa.Table) -> dict[str, pa.Array]:
         """Widens the fields to hold a block, and gives its columns."""
@@ -73,7 +61,7 @@ class Shape:
             try:
                 arrays[name] = array = schemas.normalised(column)
                 seen = schemas.observed(name, array)
-                if isinstance(reader, Delimited) and array.type == pa.null():
+                if reader.untyped and array.type == pa.null():
                     seen = seen.with_metadata({"blank": ""})
                 self.fields[name] = _widened(
                     self.fields.get(name, pa.field(name, pa.null()).with_nullable(self.started)), seen, reader
@@ -89,22 +77,17 @@ class Shape:
 def _widened(known: pa.Field, seen: pa.Field, reader: Reader) -> pa.Field:
     """An empty CSV cell is a gap among numbers, and empty text among text. Metadata marks gaps of only that kind."""
     field = schemas.widened(known, seen)
-    only_cells = isinstance(reader, Delimited) and (known.metadata or not known.nullable)
-    if not only_cells:
+    if not reader.untyped or (known.nullable and not known.metadata):
         return field
-    return (
-        field.with_nullable(False)
-        if field.type == cells.TEXT
-        else field.with_metadata({"blank": ""})
-        if field.nullable
-        else field
-    )
+    if field.type == cells.TEXT:
+        return field.with_nullable(False)
+    return field.with_metadata({"blank": ""}) if field.nullable else field
 
 
 class TablePlan:
     def __init__(self, entries: list[Entry], options: ImportOptions, report: Report) -> None:
         self.options, self.report, self.shape = options, report, Shape()
-        self.readers = [reader for entry in entries for reader in _readers(entry, options)]
+        self.readers = [reader for entry in entries for reader in reader_of(entry, options).by_split()]
         self._surveyed: Any = None
         for reader in self.readers:
             reader.start(report)
@@ -128,17 +111,12 @@ class TablePlan:
         notes = self.report.notes
         for name, array in arrays.items():
             fresh = array.type == cells.TEXT and (name not in before or before[name].type != cells.TEXT)
-            if (
-                fresh
-                and isinstance(reader, Delimited)
-                and reader.declared(name) is None
-                and (cell := cells.why_text(array))
-            ):
+            if fresh and reader.untyped and reader.declared(name) is None and (cell := cells.why_text(array)):
                 notes[f"text {name}"] = (
                     f"{name!r} is kept as text, since {reader.entry.name} has {brief(cell)} in it. "
                     "To read numbers, declare it in features."
                 )
-        if absent := sorted(before.keys() ^ arrays.keys()) if before and not isinstance(reader, JsonRecords) else ():
+        if absent := sorted(before.keys() ^ arrays.keys()) if before and reader.fixed_columns else ():
             notes[f"columns {reader.entry}"] = (
                 f"{reader.entry.name} and the files before it do not share {some(absent)}. Where absent, they are None."
             )
@@ -198,14 +176,12 @@ class TablePlan:
         made = {}
         for name, field in self.shape.fields.items():
             blank = field.metadata and field.type == pa.null()
-            made[name] = (
-                self.shape.declared.get(name)
-                if name in self.shape.declared
-                else schemas.feature_of(field.with_nullable(False) if blank else field)
+            made[name] = self.shape.declared.get(name) or schemas.feature_of(
+                field.with_nullable(False) if blank else field
             )
         return made
 
-    def info(self, builder: Any) -> DatasetInfo:
+    def info(self, builder: Builder) -> DatasetInfo:
         columns, label = copy.deepcopy(self.features()), self.shape.label
         inputs = {name: name for name in columns if name != label}
         keys = (inputs if len(inputs) > 1 else next(iter(inputs)), label) if label and inputs else None
@@ -242,14 +218,10 @@ class TablePlan:
         return self.report.summary(info)
 
 
-def _readers(entry: Entry, options: ImportOptions) -> list[Reader]:
-    reader = READERS[str(entry.format)](entry, options)
-    if not isinstance(reader, NumPy) or not (splits := reader.splits()):
-        return [reader]
-    readers = [NumPy(entry._replace(split=split), options) for split in splits]
-    for each in readers:
-        each.only_split = each.entry.split
-    return list(readers)
+def reader_of(entry: Entry, options: ImportOptions) -> Reader:
+    rows = formats.known()[str(entry.format)].rows
+    assert rows
+    return rows(entry, options)
 
 
 def _no_class(splits: list[Counter[str]]) -> frozenset[str]:
@@ -288,23 +260,20 @@ def generate(work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, An
                     yield Columns(made)
                 except NockError as error:
                     row = getattr(error, "row", None)
-                    place = (
-                        ""
-                        if row is None or span not in (None, *reader.spans()[:1])
-                        else f", {reader.place(done + row)}"
-                    )
+                    is_known = row is not None and span in (None, *reader.spans()[:1])
+                    place = f", {reader.place(done + (row or 0))}" if is_known else ""
                     raise located(error, f"{reader.entry}{place}", InvalidValueError) from None
             done += len(table)
 
 
-def _column(name: str, array: pa.Array, shape: Shape, feature: Any, reader: Reader) -> Any:
-    kind, field = getattr(feature, "feature", feature)._kind, shape.fields[name]
+def _column(name: str, array: pa.Array, shape: Shape, feature: Feature, reader: Reader) -> Any:
+    leaf, field = getattr(feature, "feature", feature), shape.fields[name]
     if name not in shape.declared:
         blank = array.type == field.type == pa.null() and field.metadata
         return array.cast(cells.TEXT).fill_null("") if blank else schemas.conformed(array, field.type)
     if pa.types.is_nested(array.type):
-        return array.field("bytes") if kind in ("Image", "Audio") and pa.types.is_struct(array.type) else array
-    if feature._kind == "ClassLabel":
+        return array.field("bytes") if leaf.from_files and pa.types.is_struct(array.type) else array
+    if isinstance(feature, features.ClassLabel):
         texts = _as_names(
             array if reader.declared(name) is not None else schemas.conformed(array, field.type)
         ).dictionary_encode()
@@ -316,9 +285,9 @@ def _column(name: str, array: pa.Array, shape: Shape, feature: Any, reader: Read
         ]
         gaps = {"", *(shape.no_class if name == shape.label else ())}
         return [-1 if place is None or labels[place] in gaps else labels[place] for place in texts.indices.to_pylist()]
-    if kind in ("Image", "Audio") and array.type == cells.TEXT:
+    if leaf.from_files and array.type == cells.TEXT:
         return [
             (path and os.path.join(os.path.dirname(reader.entry.path), path.replace("\\", "/"))) or None
             for path in array.to_pylist()
         ]
-    return array.cast(cells.TEXT) if kind == "Text" else array
+    return array.cast(cells.TEXT) if isinstance(leaf, features.Text) else array

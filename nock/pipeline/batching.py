@@ -12,7 +12,7 @@ import numpy as np
 from nock import columns
 from nock.columns import tree
 from nock.columns.ragged import Ragged
-from nock.columns.spec import Spec, map_known
+from nock.columns.spec import Spec, Specs, map_known
 from nock.errors import InvalidValueError
 from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Batches, Block, Node, Pass, Request, Rows, Scan, with_history
 
@@ -31,7 +31,7 @@ class Batch(Node):
                 self.length, self.remainder = self.length + 1, left
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         even = self.drop_remainder or (self.length is not None and not self.remainder)
         return map_known(lambda spec: spec.batched(self.size if even else None), self.parent.spec)
 
@@ -95,7 +95,7 @@ class DistributedBatch(Batch):
         return f"{self.label[:-1]}, world_size={self.world_size}, rank={self.rank})"
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         inner = super().spec
         return None if self.parent.spec is None else _add_valid(inner, Spec((self.size,), np.dtype(bool)))
 
@@ -130,7 +130,7 @@ class Unbatch(Node):
         self.length = None
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         return map_known(lambda spec: spec.with_shape(spec.shape[1:]), self.parent.spec)
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:

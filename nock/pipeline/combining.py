@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nock.columns import tree
-from nock.columns.spec import Spec
+from nock.columns.spec import Spec, Specs
 from nock.errors import InvalidValueError
 from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Rows, Scan
 
@@ -29,10 +29,10 @@ class Interleave(Node):
         raise NotImplementedError
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         return self._merged_spec()
 
-    def _merged_spec(self) -> Any:
+    def _merged_spec(self) -> Specs:
         specs = [parent.spec for parent in self.parents]
         return None if any(spec is None for spec in specs) else tree.map_across(_merge, specs)
 
@@ -160,7 +160,7 @@ class Zip(Node):
         self.length = min(lengths) if len(lengths) == len(parents) else None
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         return tuple(parent.spec for parent in self.parents)
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:

@@ -410,7 +410,7 @@ class Dataset:
 
 
 def node_of(dataset: Dataset) -> Node:
-    return dataset._node
+    return dataset._node  # noqa: SLF001
 
 
 def _column(dataset: Dataset, name: str | int) -> Any:

@@ -13,7 +13,8 @@ import numpy as np
 from nock import columns
 from nock.columns import tree
 from nock.columns.ragged import Ragged
-from nock.columns.spec import Spec
+from nock.columns.spec import Spec, Specs
+from nock.columns.tree import Element
 from nock.errors import InvalidTypeError, InvalidValueError, whole_number
 from nock.pipeline import order
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, with_history
@@ -35,7 +36,7 @@ def _name(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def call(function: Callable[..., Any], element: Any, *more: Any) -> Any:
+def call(function: Callable[..., Any], element: Element, *more: Any) -> Any:
     """Unpacks a plain tuple into arguments, as tf.data does."""
     return function(*element, *more) if type(element) is tuple else function(element, *more)
 
@@ -76,7 +77,7 @@ class EachElement:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
-    def one(self, element: Any, key: Any) -> Any:
+    def one(self, element: Element, key: Any) -> Any:
         return call(self.function, element) if key is None else call(self.function, element, order.generator(*key))
 
     def __call__(self, work: list[tuple[Any, Any]]) -> Outcome:
@@ -119,11 +120,8 @@ class WholeBlock:
 
 def _returned_column(value: Any) -> Any:
     """Lists of lists, as tokenisers give, are ragged even when they happen to be of one length."""
-    return (
-        Ragged.from_rows(value)
-        if isinstance(value, list) and value and isinstance(value[0], list)
-        else as_column(value)
-    )
+    is_nested = isinstance(value, list) and value and isinstance(value[0], list)
+    return Ragged.from_rows(value) if is_nested else as_column(value)
 
 
 class Map(Node):
@@ -147,12 +145,12 @@ class Map(Node):
         self.label = f"random_map({name}, seed={randomness.seed})" if randomness else f"map({name})"
         # Two random maps with one seed must not draw the same numbers.
         self.depth = sum(isinstance(node, Map) and node.randomness is not None for node in parent.walk())
-        self._spec: Any = None
+        self._spec: Specs = None
         # What a queue has given must not wait for what it has yet to give.
         self.live = any(isinstance(node, Feed) and node.live for node in parent.walk())
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         """Learnt from the first result, since finding it out earlier would run the function."""
         return self._spec
 
@@ -192,15 +190,11 @@ class Map(Node):
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         done, inner = cursor or (0, None)
         numbered = enumerate(run.scan(self.parent, inner, epoch), done)
-        items: Iterator[Item] = (
-            (
-                element,
-                (place, epoch),
-                self.randomness and next(self._keys(Request(np.array([place]), epoch), run)),
-                (place + 1, after),
-            )
-            for place, (element, after) in numbered
-        )
+
+        def key_of(place: int) -> Any:
+            return self.randomness and next(self._keys(Request(np.array([place]), epoch), run))
+
+        items = ((element, (place, epoch), key_of(place), (place + 1, after)) for place, (element, after) in numbered)
         if not self.vectorized:
             return self._by_element(items, run)
         groups = chunks(items, lambda: 1 if run.serial or self.live else MAX_TASK)

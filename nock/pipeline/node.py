@@ -17,6 +17,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import tree
+from nock.columns.spec import Specs
 from nock.errors import InvalidTypeError
 from nock.pipeline.order import Randomness
 
@@ -169,7 +170,7 @@ class Node:
         return self.parents[0]
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         """A tree of `Spec`, with None for what is not known."""
         return self.parent.spec
 

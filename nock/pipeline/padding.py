@@ -9,7 +9,7 @@ import numpy as np
 
 from nock.columns import split, tree
 from nock.columns.ragged import Ragged
-from nock.columns.spec import Spec
+from nock.columns.spec import Spec, Specs
 from nock.errors import InvalidValueError, located, unknown, whole_number
 from nock.pipeline.node import Apply, Batches, Block, Node, Pass, Request
 
@@ -97,7 +97,7 @@ class Pad(Apply):
                     raise unknown("column", name, known)
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         extras: dict[str, Spec] = {}
 
         def padded(path: tree.Path, found: list[Spec | None]) -> Spec | None:
@@ -114,7 +114,7 @@ class Pad(Apply):
         specs = self.parent.spec
         if (self.lengths or self.mask) and any(spec is None for _, spec in tree.leaves(specs)):
             return None
-        return _with_extras(tree.map_across(padded, [specs]), extras)
+        return _with_extras(tree.map_across(padded, [specs]), extras)  # type: ignore[no-any-return]
 
 
 def _option(option: Any, path: tree.Path) -> Any:

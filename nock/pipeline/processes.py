@@ -91,11 +91,8 @@ class Processes:
             outcome, remote = channel.receive()
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             status = self.workers[threading.get_ident()][0].wait()
-            cause = (
-                f"was killed by signal {-status}, perhaps for lack of memory"
-                if status < 0
-                else f"exited with status {status}"
-            )
+            killed = f"was killed by signal {-status}, perhaps for lack of memory"
+            cause = killed if status < 0 else f"exited with status {status}"
             raise WorkerError(f"A worker process of {self.label} {cause}.") from None
         if outcome.error is not None:
             outcome.error.__cause__ = WorkerError(f"The traceback in the worker process:\n{remote}")

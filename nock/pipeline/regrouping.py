@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from nock.columns import tree
-from nock.columns.spec import Spec, map_known
+from nock.columns.spec import Spec, Specs, map_known
+from nock.columns.tree import Element
 from nock.errors import InvalidTypeError, InvalidValueError, unknown, whole_number
 from nock.pipeline import order
 from nock.pipeline.batching import Unbatch
@@ -92,7 +93,7 @@ class Sequences:
     def __init__(self, operation: str, column: Any) -> None:
         self.operation, self.column = operation, column
 
-    def __call__(self, element: Any) -> Any:
+    def __call__(self, element: Element) -> Any:
         if self.column is not None:
             found = tree.at(element, (self.column,))
             if found is None:
@@ -136,7 +137,7 @@ class BucketByLength(Node):
         )
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         return map_known(lambda spec: spec.batched(None), self.parent.spec)
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
@@ -173,10 +174,10 @@ class Pack(Node):
         self.label = f"pack({length}, column={column!r}, split={split}, separator={separator}, pad_value={pad_value})"
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         return dict.fromkeys(("tokens", "segment_ids", "positions"), Spec((self.width,), np.dtype(np.int32)))
 
-    def _tokens(self, element: Any) -> np.ndarray:
+    def _tokens(self, element: Element) -> np.ndarray:
         given = np.asarray(self.sequence(element))
         if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
             raise InvalidValueError(f"pack needs a vector of token ids, not {given.dtype} of shape {given.shape}.")

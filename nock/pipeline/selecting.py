@@ -7,6 +7,8 @@ import functools
 from typing import Any
 
 from nock.columns import tree
+from nock.columns.spec import Specs
+from nock.columns.tree import Element
 from nock.errors import InvalidTypeError, unknown
 from nock.pipeline.batching import Batch
 from nock.pipeline.combining import Interleave
@@ -32,12 +34,12 @@ class _Select(Apply):
         self.spec  # noqa: B018 - a wrong name fails now, where the columns are known
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         known = self.parent.spec
         return None if known is None else self.function(known)
 
 
-def _pick(names: list[str], element: Any) -> dict[str, Any]:
+def _pick(names: list[str], element: Element) -> dict[str, Any]:
     if not isinstance(element, dict):
         raise InvalidTypeError(f"select needs elements that are dicts, not {tree.outline(element)}.")
     for name in names:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from nock import columns, kernel
-from nock.columns import tree
+from nock.columns import Column, tree
 from nock.columns.ragged import Ragged, as_array, ragged_of
-from nock.columns.spec import Spec
+from nock.columns.spec import Spec, Specs
 from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan
 
@@ -20,8 +20,8 @@ BLOCK_BYTES = 1 << 20  # A block is read again soon after it is gathered, so it 
 BLOCK_ROWS = 4096
 
 
-class Table:
-    """Stored rows, as a pipeline sees them. `core` provides the one over prepared shards."""
+class Table(Protocol):
+    """Stored rows, as a pipeline sees them. `store` provides the one over prepared shards."""
 
     name: str
     starts: np.ndarray  # The first row of each shard, then the number of rows.
@@ -29,28 +29,26 @@ class Table:
     row_bytes: int
     supervised_keys: Any = None
     features: Any = None  # What each leaf means, where that is known.
-    batched = False
-    is_remote = False
-    decode_rows = 0  # If decoding is worth doing on several cores: how many rows make one task.
+    batched: bool = False
+    is_remote: bool = False
+    decode_rows: int = 0  # If decoding is worth doing on several cores: how many rows make one task.
 
     @property
     def identity(self) -> str:
         """Changes when the data does."""
-        raise NotImplementedError
 
-    def gather(self, rows: np.ndarray) -> Any:
+    def gather(self, rows: np.ndarray) -> Column:
         """A read-only copy of these rows, decoded."""
-        raise NotImplementedError
 
-    def view(self, start: int, stop: int) -> Any:
+    def view(self, start: int, stop: int) -> Column:
         """Consecutive rows of one shard, without a copy where the stored form allows."""
-        raise NotImplementedError
 
     def select(self, names: list[str]) -> Table:
-        raise NotImplementedError
+        """The same rows, with only these columns."""
 
     def expect(self, shards: Iterable[int]) -> None:
         """A hint that these shards will be read soon."""
+        return None
 
 
 class ArrayTable(Table):
@@ -68,8 +66,8 @@ class ArrayTable(Table):
         self.spec = tree.map_leaves(Spec.of_rows, self._decoded(head))
         self.row_bytes = int(columns.row_bytes(head).max(initial=1))
 
-    def _decoded(self, stored: Any) -> Any:
-        return columns.freeze(self.decode(stored) if self.decode else stored)
+    def _decoded(self, stored: Any) -> Column:
+        return columns.freeze(self.decode(stored) if self.decode else stored)  # type: ignore[no-any-return]
 
     @functools.cached_property
     def _gather(self) -> columns.Gatherer:
@@ -93,10 +91,10 @@ class ArrayTable(Table):
                     checksums[path, depth] = zlib.crc32(content, checksums.get((path, depth), 0))
         return f"{zlib.crc32(str(list(checksums.values())).encode()):08x}"
 
-    def gather(self, rows: np.ndarray) -> Any:
+    def gather(self, rows: np.ndarray) -> Column:
         return self._decoded(self._gather(None, rows))
 
-    def view(self, start: int, stop: int) -> Any:
+    def view(self, start: int, stop: int) -> Column:
         return self._decoded(columns.cut(self.arrays, start, stop))
 
     def select(self, names: list[str]) -> Table:
@@ -148,8 +146,8 @@ class Source(Node):
         return self.table.name
 
     @property
-    def spec(self) -> Any:
-        return self.table.spec
+    def spec(self) -> Specs:
+        return self.table.spec  # type: ignore[no-any-return]
 
     @property
     def batched(self) -> bool:
@@ -208,13 +206,13 @@ class Feed(Node):
     """Elements from outside: `produce(run)` is called for each pass. A `live` one may wait for its reader."""
 
     def __init__(
-        self, label: str, produce: Callable[[Pass], Iterable[Any]], spec: Any = None, *, live: bool = False
+        self, label: str, produce: Callable[[Pass], Iterable[Any]], spec: Specs = None, *, live: bool = False
     ) -> None:
         super().__init__()
         self.label, self.produce, self._spec, self.live = label, produce, spec, live
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Specs:
         return self._spec
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:

@@ -1,7 +1,5 @@
 """Finds what silently spoils results. Values are compared as they are stored, so a photograph counts by its file."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import itertools
@@ -11,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from nock import columns
-from nock.columns import Blobs, Nullable, Strings, tree
+from nock.columns import Blobs, Column, Nullable, Strings, tree
 from nock.columns.ragged import Ragged, offsets_of
+from nock.features.feature import Feature
 from nock.features.types.class_label import ClassLabel
-from nock.features.types.image import Image
 from nock.store import scanning
 from nock.store.info import DatasetInfo
 from nock.system.messages import counted
@@ -74,11 +72,11 @@ def audit(info: DatasetInfo, max_imbalance: float = MAX_IMBALANCE) -> list[Findi
     return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
 
 
-def _digests(column: Any) -> list[bytes]:
+def _digests(column: Column) -> list[bytes]:
     return [hashlib.blake2b(row, digest_size=16).digest() for row in _bytes(column)]
 
 
-def _bytes(column: Any) -> Any:
+def _bytes(column: Column) -> Any:
     """For each row, bytes that are equal only if the values are."""
     if isinstance(column, dict):
         return map(b"".join, zip(*map(_digests, column.values()), strict=True))
@@ -92,22 +90,19 @@ def _bytes(column: Any) -> Any:
     return np.ascontiguousarray(column[:]).reshape(len(column), -1).view(np.uint8) if len(column) else []
 
 
-def _is_empty(column: Any, feature: Any) -> Any:
-    """None, NaN, blank text, a sequence of nothing, or a small image of one colour."""
+def _is_empty(column: Column, feature: Feature) -> Any:
+    """None, NaN, blank text, a sequence of nothing, or what the feature calls blank."""
     if isinstance(column, Nullable):
-        return ~column.valid[:] | _is_empty(column.values, getattr(feature, "feature", None))
+        return ~column.valid[:] | _is_empty(column.values, getattr(feature, "feature", feature))
     if isinstance(column, dict):
-        return np.any([_is_empty(child, None) for child in column.values()], axis=0)
+        return np.any([_is_empty(child, Feature()) for child in column.values()], axis=0)
     if isinstance(column, Strings):
         return np.array([not text.strip() for text in column.decode()], bool)
     if isinstance(column, Ragged) and isinstance(column.values, np.ndarray) and column.values.dtype.kind == "f":
         return np.array([not len(row) or np.isnan(row).any() for row in column], bool)
     if isinstance(column, (Blobs, Ragged)):
         return column.lengths == 0
-    values = column[:]
-    if isinstance(feature, Image):
-        return (values == values[:, :1, :1]).all(axis=(1, 2, 3))
-    return (values != values).reshape(len(values), -1).any(axis=1)
+    return feature.blank_rows(np.asarray(column[:]))
 
 
 def _imbalance(split: str, name: str, feature: ClassLabel, ids: np.ndarray, most: float) -> Iterator[Finding]:
@@ -158,13 +153,8 @@ def _repeats(info: DatasetInfo, inputs: np.ndarray, labels: np.ndarray, labelled
     for pair in itertools.combinations(names, 2):
         if shared := [{name: rows[name] for name in pair} for rows in spread if rows.keys() >= set(pair)]:
             count = sum(len(rows[pair[1]]) for rows in shared)
-            yield Finding(
-                "shared",
-                list(pair),
-                count,
-                f"{counted(count, 'row')} of {pair[1]} with an input that {pair[0]} has too.",
-                shared,
-            )
+            message = f"{counted(count, 'row')} of {pair[1]} with an input that {pair[0]} has too."
+            yield Finding("shared", list(pair), count, message, shared)
     known = (group[labelled[group]] for group in alike)
     if conflicts := [placed(group) for group in known if len(set(labels[group].tolist())) > 1]:
         involved = [name for name in names if any(name in rows for rows in conflicts)]

@@ -1,8 +1,5 @@
 """An example's values, each with the way that it is best shown."""
 
-from __future__ import annotations
-
-import itertools
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,11 +8,10 @@ import numpy as np
 
 from nock.columns import tree
 from nock.columns.ragged import Ragged
-from nock.errors import NockError
+from nock.features.registry import FeatureType
 from nock.features.types.containers import Optional, Wrapper
 
 MOST_CHARACTERS = 1200
-MOST_TOKENS = 200
 
 
 class Cell(NamedTuple):
@@ -36,18 +32,11 @@ def of(example: Any, features: Any, path: tree.Path = ()) -> Iterator[Cell]:
         yield Cell("/".join(map(str, path)) or "value", *_shown(example, feature))
 
 
-def _shown(value: Any, feature: Any) -> tuple[str, Any]:
-    kind = None if value is None else getattr(getattr(feature, "image", feature), "_kind", None)
-    if kind == "Image" and isinstance(value, np.ndarray):
-        return "image", value if value.dtype == np.uint8 else (value >> 8).astype(np.uint8)
-    if kind == "Audio" and feature.sample_rate:
-        return "audio", (value, feature.sample_rate)
-    if kind == "ClassLabel":
-        return "label", "no label" if value < 0 else feature.int2str(value)
-    if kind == "Text" and not isinstance(value, str) and (tokens := _tokens(value, feature)) is not None:
-        return "tokens", tokens
+def _shown(value: Any, feature: FeatureType | None) -> tuple[str, Any]:
     if isinstance(value, str):
         return "text", _cut(value)
+    if value is not None and feature is not None and (shown := feature.shown_as(value)):
+        return shown
     if isinstance(value, bytes):
         return "value", f"{len(value):,} bytes"
     if isinstance(value, Ragged) or np.ndim(value) > 1:
@@ -59,14 +48,3 @@ def _shown(value: Any, feature: Any) -> tuple[str, Any]:
 
 def _cut(text: str) -> str:
     return text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}… ({len(text):,} characters)"
-
-
-def _tokens(ids: np.ndarray, feature: Any) -> list[str] | None:
-    """The text that each id adds. A character that spans several ids goes with the last of them."""
-    try:
-        encoder = feature.encoder
-        prefixes = [encoder.decode(ids[:stop]).rstrip("\ufffd") for stop in range(min(len(ids), MOST_TOKENS) + 1)]
-    except NockError:
-        return None
-    pieces = [after[len(before) :] for before, after in itertools.pairwise(prefixes)]
-    return [*filter(None, pieces), *[f"… ({len(ids):,} tokens)"] * (len(ids) > MOST_TOKENS)]

@@ -1,20 +1,19 @@
 """The counts behind a split's charts: the balance of its classes, and the lengths of its sequences."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nock.columns import Nullable, Strings
+from nock.columns import Column, Nullable, Strings
 from nock.columns.ragged import Ragged, offsets_of
+from nock.features.feature import Feature
+from nock.features.types.class_label import ClassLabel
 from nock.store import scanning
 from nock.store.info import DatasetInfo
 
 MOST_BARS = 20
 MOST_CHARTS = 8
-_UNITS = {"Text": "tokens", "Audio": "samples", "Image": "bytes"}
 
 
 class Chart(NamedTuple):
@@ -27,7 +26,7 @@ def of(info: DatasetInfo, split: str) -> list[Chart]:
     counts: dict[tuple[str, str], Counter[int]] = {}
     for block in scanning.blocks(info, split):
         for name, column in block.items():
-            unit, values = _measured(column, getattr(features[name], "feature", features[name])._kind)
+            unit, values = _measured(column, getattr(features[name], "feature", features[name]))
             if unit:
                 found = (each.tolist() for each in np.unique(values, return_counts=True))
                 counts.setdefault((name, unit), Counter()).update(dict(zip(*found, strict=True)))
@@ -39,18 +38,18 @@ def of(info: DatasetInfo, split: str) -> list[Chart]:
     return charts[:MOST_CHARTS]
 
 
-def _measured(column: Any, kind: str) -> tuple[str | None, Any]:
+def _measured(column: Column, feature: Feature) -> tuple[str | None, Any]:
     if isinstance(column, Nullable):
-        unit, values = _measured(column.values, kind)
+        unit, values = _measured(column.values, feature)
         return unit, values[column.valid[:]] if unit else None
     if isinstance(column, Strings):
         return "characters", np.diff(offsets_of(column.values & 0xC0 != 0x80)[column.offsets])
     if isinstance(column, Ragged):
-        return _UNITS.get(kind, "items"), column.lengths
-    return ("classes", column) if kind == "ClassLabel" else (None, None)
+        return feature.length_unit, column.lengths
+    return ("classes", column) if isinstance(feature, ClassLabel) else (None, None)
 
 
-def _balance(name: str, feature: Any, counts: Counter[int]) -> Chart:
+def _balance(name: str, feature: ClassLabel, counts: Counter[int]) -> Chart:
     ids = sorted({*counts, *range(min(feature.num_classes or 0, MOST_BARS + 1))})
     title = f"{name}: examples in each class"
     if len(ids) > MOST_BARS:
@@ -69,11 +68,8 @@ def _lengths(title: str, counts: Counter[int]) -> Chart:
         size for power in range(20) for size in (10**power, 2 * 10**power, 5 * 10**power) if high - low < 12 * size
     )
     starts = range(low // step * step, high + 1, step)
-    sums = (
-        np.bincount(np.minimum((lengths - starts[0]) // step, len(starts)), totals, len(starts) + 1)
-        .astype(int)
-        .tolist()
-    )
+    bins = np.minimum((lengths - starts[0]) // step, len(starts))
+    sums = np.bincount(bins, totals, len(starts) + 1).astype(int).tolist()
     bars = [
         (f"{start:,}" if step == 1 else f"{start:,}–{start + step - 1:,}", count)
         for start, count in zip(starts, sums, strict=False)

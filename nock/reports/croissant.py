@@ -1,15 +1,13 @@
 """Croissant 1.0 metadata for exported files."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from nock.download.fetching import file_sha256
 from nock.store.info import DatasetInfo
+from nock.system.hashing import file_sha256
 
 _TERMS = (
     "citeAs column extract field fileObject fileProperty fileSet format includes isLiveDataset jsonPath key md5 "
@@ -84,13 +82,12 @@ def _field(identifier: str, field: pa.Field, path: Path, info: DatasetInfo) -> d
     kind, repeated = field.type, False
     while hasattr(kind, "value_type"):
         kind, repeated = kind.value_type, True
-    is_photo = info.features[field.name]._kind == "Image" and path.suffix == ".parquet"
     tests = {
         "sc:Boolean": pa.types.is_boolean(kind),
         "sc:Integer": pa.types.is_integer(kind),
         "sc:Float": pa.types.is_floating(kind),
         "sc:Date": pa.types.is_date(kind) or pa.types.is_timestamp(kind),
-        "sc:ImageObject": is_photo,
+        (own := info.features[field.name].croissant_type): own and path.suffix == ".parquet",
     }
     return {
         "@type": "cr:Field",

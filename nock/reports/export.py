@@ -1,7 +1,5 @@
 """A prepared dataset as Parquet or JSON Lines. Values are as stored: a photograph is its file, and a label its id."""
 
-from __future__ import annotations
-
 import base64
 import json
 import math
@@ -32,7 +30,7 @@ def export(info: DatasetInfo, folder: Path, format: str, splits: list[str], over
     for path in (*files.values(), metadata):
         if path.exists() and not overwrite:
             raise StorageError(f"{path} exists. To replace it, pass --force.")
-    schema = arrow.to_batch(info.features._column([])).schema
+    schema = arrow.to_batch(info.features.join_encoded([])).schema
     with writing(folder):
         for split, path in files.items():
             with replacing(path) as aside:

@@ -1,7 +1,5 @@
 """A self-contained page, and the cards that a notebook shows. All text from data goes through `_text`."""
 
-from __future__ import annotations
-
 import base64
 import html
 import io

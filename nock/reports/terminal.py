@@ -1,7 +1,5 @@
 """Examples as lines for a terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import numpy as np

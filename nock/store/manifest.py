@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
 import re
 import zlib
@@ -9,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nock.errors import DamagedDataError, NockError, UnsupportedError, brief
+from nock.features.feature import Feature
 from nock.features.types.containers import leaves
 from nock.store.files import MANIFEST, SHARD
 from nock.store.info import DatasetInfo, info_from_facts
@@ -71,11 +74,11 @@ def info_of(content: Mapping[str, Any], folder: Folder, declared: Callable[[], D
         info = info_from_facts(content)
     except (ValueError, LookupError, TypeError) as error:
         raise damaged(folder, MANIFEST, error) from None
-    text: Any
-    for path, text in leaves(info.features):
-        if getattr(text, "_described", None) and text._fetch is None:
-            try:
-                text._encoder = getattr(dict(leaves(declared().features)).get(path), "_encoder", None)
-            except NockError:
-                break
+
+    def declared_at(path: tuple[str, ...]) -> Feature | None:
+        return dict(leaves(declared().features)).get(path)
+
+    with contextlib.suppress(NockError):
+        for path, feature in leaves(info.features):
+            feature.after_load(functools.partial(declared_at, path))
     return info

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from nock import columns
-from nock.columns import tree
+from nock.columns import Column, tree
 from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.spec import Specs
 from nock.errors import DamagedDataError, InvalidValueError, NotPreparedError, StorageError, whole_number
 from nock.features.types.containers import FeaturesDict
 from nock.pipeline.dataset import Dataset
@@ -60,11 +61,8 @@ def _datasets(
         if isinstance(chosen, (list, tuple)):
             return type(chosen)(map(read, chosen))
         selection = splits.parse(chosen)
-        pieces = [
-            piece
-            for span in splits.ranges(selection, info.splits)
-            for piece in _pieces(info.splits[span[0]], *span[1:])
-        ]
+        spans = splits.ranges(selection, info.splits)
+        pieces = [piece for split, start, stop in spans for piece in _pieces(info.splits[split], start, stop)]
         name = f"{info.full_name.rpartition(':')[0]} {selection}"
         dataset = Dataset(Source(StoredTable(name, folder, pieces, features, info.supervised_keys, as_supervised)))
         if batch_size is None:
@@ -86,7 +84,13 @@ class StoredTable(Table):
     """Rows of shards, decoded by their features. With `paired`, an element is its supervised keys' values."""
 
     def __init__(
-        self, name: str, folder: Folder, pieces: Sequence[Piece], features: Any, keys: Any = None, paired: bool = False
+        self,
+        name: str,
+        folder: Folder,
+        pieces: Sequence[Piece],
+        features: FeaturesDict,
+        keys: Any = None,
+        paired: bool = False,
     ) -> None:
         self.name, self.supervised_keys, self._paired = name, keys, paired
         self.starts = offsets_of([stop - start for _, start, stop in pieces])
@@ -99,12 +103,12 @@ class StoredTable(Table):
         return tree.map_leaves(fields.__getitem__, self.supervised_keys) if self._paired else fields
 
     @property
-    def spec(self) -> Any:
-        return self._shaped(self._features._spec)
+    def spec(self) -> Specs:
+        return self._shaped(self._features.value_spec)  # type: ignore[no-any-return]
 
     @property
     def decode_rows(self) -> int:  # type: ignore[override]
-        return int(self._features._decode_rows)
+        return self._features.rows_per_task()
 
     @property
     def features(self) -> Any:
@@ -115,7 +119,7 @@ class StoredTable(Table):
         rows = "".join(f"{shard.sha256}{start}:{stop}" for shard, start, stop in self._shards.pieces)
         return f"{zlib.crc32(rows.encode()):08x}"
 
-    def gather(self, rows: np.ndarray) -> Any:
+    def gather(self, rows: np.ndarray) -> Column:
         which, local = columns.locate(self.starts, rows)
         try:
             return self._decoded(self._shards.gather(which, local))
@@ -127,7 +131,7 @@ class StoredTable(Table):
                 self.view(row, row + 1)
             raise manifest.damaged(self._shards.folder, "*.arrow", "its shards do not agree") from None
 
-    def view(self, start: int, stop: int) -> Any:
+    def view(self, start: int, stop: int) -> Column:
         index = int(self.starts.searchsorted(start, "right")) - 1
         whole, first = self._shards.columns(index), int(self.starts[index])
         try:
@@ -136,20 +140,20 @@ class StoredTable(Table):
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise manifest.damaged(self._shards.folder, self._shards.pieces[index][0].file, error) from error
 
-    def _decoded(self, stored: Any) -> Any:
-        return self._shaped(columns.freeze(self._features._decode(stored)))
+    def _decoded(self, stored: Any) -> Column:
+        return self._shaped(columns.freeze(self._features.decode_column(stored)))  # type: ignore[no-any-return]
 
     def select(self, names: list[str]) -> Table:
         other = copy.copy(self)
-        other._features = FeaturesDict({name: self._features[name] for name in names})
-        other._shards = self._shards.narrowed(list(other._features))
+        features = FeaturesDict({name: self._features[name] for name in names})
+        vars(other).update(_features=features, _shards=self._shards.narrowed(list(features)))
         return other
 
     def expect(self, shards: Iterable[int]) -> None:
         self._shards.expect(shards)
 
 
-def check_offsets(column: Any, start: int, stop: int) -> None:
+def check_offsets(column: Column, start: int, stop: int) -> None:
     if isinstance(column, dict):
         for child in column.values():
             check_offsets(child, start, stop)

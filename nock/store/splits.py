@@ -197,7 +197,7 @@ def parse(split: Any) -> Selection:
 
 def ranges(split: str | Selection, splits: Mapping[str, SplitInfo]) -> list[Range]:
     """The rows that a split's name or slice stands for."""
-    return parse(split)._ranges(splits)
+    return parse(split)._ranges(splits)  # noqa: SLF001
 
 
 def _term(text: str) -> ReadInstruction:

@@ -19,21 +19,22 @@ from nock.system.buckets import open_folder
 from nock.system.folders import Folder
 
 
-def prepared(root: str, name: str = "*") -> Iterator[Location]:
-    """Every dataset and trial under a data folder, or those of one name."""
+def prepared(root: str, name: str = "*", config: str | None = None, version: str | None = None) -> Iterator[Location]:
+    """Every dataset and trial under a data folder, or those of one name, config and pattern of versions."""
     if settings.is_url(root):
         top = "" if name == "*" else f"{name}/"
         found = [top + file for file in open_folder(f"{root}/{top}".rstrip("/")).sizes()]
     else:
         found = [file for depth in ("*", "*/*") for file in glob.glob(f"{name}/{depth}/{MANIFEST}", root_dir=root)]
     for file in sorted((file.replace(os.sep, "/") for file in found), key=os.path.dirname):
-        if match := re.fullmatch(rf"([^/]+)/(?:([^/]+)/)?(\d+\.\d+\.\d+)(?:-trial(\d+))?/{MANIFEST}", file):
+        match = re.fullmatch(rf"([^/]+)/(?:([^/]+)/)?(\d+\.\d+\.\d+)(?:-trial(\d+))?/{MANIFEST}", file)
+        if match and config in (None, match[2]) and Version(match[3]).match(version or "*.*.*"):
             yield Location(root, match[1], match[2], Version(match[3]), int(match[4]) if match[4] else None)
 
 
 def verify(folder: Folder) -> tuple[list[Shard], list[DamagedDataError]]:
     """Reads every byte. Gives the shards, and an error for each file that is not what was written."""
-    from nock.store.writing import sha256
+    from nock.system.hashing import sha256
 
     stored = manifest.read(folder)
     if stored is None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -13,6 +12,7 @@ from nock import columns
 from nock.columns import arrow
 from nock.store.splits import Shard
 from nock.system.folders import Folder
+from nock.system.hashing import sha256
 
 SHARD_BYTES = 128 << 20
 _FRAME_BYTES = 512  # Allowed for each column's share of a file's schema, footer and padding.
@@ -36,13 +36,6 @@ def put(folder: Folder, stem: str, batches: Sequence[pa.RecordBatch], metadata: 
         folder.write(lambda: f"{stem}-{digest.result()[:12]}.arrow", pieces)
     rows = sum(batch.num_rows for batch in batches)
     return Shard(f"{stem}-{digest.result()[:12]}.arrow", rows, sum(map(len, pieces)), digest.result())
-
-
-def sha256(pieces: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(piece)
-    return digest.hexdigest()
 
 
 class Background:

@@ -1,7 +1,5 @@
 """A file or folder appears under its name whole, and only after it has reached the disk."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

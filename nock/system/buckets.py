@@ -1,7 +1,5 @@
 """Files at an fsspec URL. There is neither a rename nor a lock, and an object appears whole or not at all."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any

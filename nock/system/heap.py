@@ -1,7 +1,5 @@
 """A hint to the memory allocator, for loops that make and drop arrays of some megabytes."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Locks between processes. The system releases one when its holder dies."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

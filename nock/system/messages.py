@@ -1,9 +1,9 @@
 """What nock tells the person who is waiting. All of it goes to standard error."""
 
-from __future__ import annotations
-
+import contextlib
 import re
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 
@@ -34,21 +34,10 @@ def size(count: float) -> str:
     return f"{count:.0f} bytes" if unit == "bytes" else f"{count:.1f} {unit}"
 
 
-class _NoBar:
-    def update(self, count: int) -> None:
-        pass
-
-    def __enter__(self) -> _NoBar:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        pass
-
-
 def bar(description: str, **options: Any) -> Any:
     """A progress bar, in a terminal or a notebook only."""
     if not (sys.stderr and sys.stderr.isatty()) and "ipykernel" not in sys.modules:
-        return _NoBar()
+        return contextlib.nullcontext(SimpleNamespace(update=lambda count: None))
     from tqdm import tqdm
 
     return tqdm(desc=printable(description), unit_scale=True, leave=False, delay=0.3, **options)

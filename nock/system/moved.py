@@ -1,7 +1,5 @@
 """Old module paths. A pickle names each class by its path, so those of a release must go on leading somewhere."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from importlib.machinery import ModuleSpec

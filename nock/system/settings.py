@@ -1,7 +1,5 @@
 """The environment variables. Each is read when it is needed, so a program may set it after importing nock."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable

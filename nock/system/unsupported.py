@@ -1,7 +1,5 @@
 """Names of TensorFlow Datasets that nock leaves out, each with what to use in its place."""
 
-from __future__ import annotations
-
 from nock.errors import NockError
 
 _PARTS = "Give a split as a list of nock.core.Part, and run it on an executor."
@@ -57,3 +55,7 @@ def missing(module: str, name: str) -> AttributeError:
     if advice := INSTEAD.get(f"{module}.{name}"):
         return _LeftOutError(f"nock does not support TFDS's {f'{module}.{name}'.removeprefix('nock.')}. {advice}")
     return AttributeError(f"{module!r} has no attribute {name!r}")
+
+
+def refuse(module: str, name: str) -> object:
+    raise missing(module, name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,11 @@ from nock.core.prepare import build
 from nock.download.manager import DownloadConfig
 from nock.reports import audit
 from nock.store import manifest
-from nock.system.lazy import exports as _exports
+from nock.system.unsupported import refuse
 
 __all__ = ["check_builder"]
 
-__getattr__, __dir__ = _exports(__name__, {})
+__getattr__ = partial(refuse, __name__)
 
 
 def check_builder(

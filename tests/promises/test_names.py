@@ -11,6 +11,12 @@ import nock
 from nock import cli
 
 LISTED = Path(__file__).with_name("names.txt")
+# What other parts of nock ask of a feature, a decoder or a tensor. Users are promised none of it.
+INTERNAL = set(
+    """value_spec filler join_encoded json_arguments from_arguments encode_column encode_items decode_column
+    rows_per_task stored_files before_build after_load shown_as blank_rows type_name from_files length_unit
+    croissant_type child_features with_children map_children defer_encoder is_learning reading made_by""".split()
+)
 
 
 def signature(function):
@@ -28,7 +34,7 @@ def members(name, cls):
     if cls.__module__.startswith("nock.datasets.") and hasattr(cls, "builder_configs"):
         yield from (f"{name}(config={config!r})" for config in cls.builder_configs)
         return
-    for member in sorted({member for base in own for member in vars(base) if not member.startswith("_")}):
+    for member in sorted({member for base in own for member in vars(base) if not member.startswith("_")} - INTERNAL):
         value = getattr(cls, member)
         yield f"{name}.{member}{signature(value) if inspect.isroutine(value) and callable(value) else ''}"
 

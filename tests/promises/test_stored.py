@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 
 import nock
-from nock import autodiff as ad
-from nock import features
+from nock import autodiff as ad, features
 from nock.features import text
 from tests.builders import picture, plain
 

@@ -58,13 +58,11 @@ class BuildOptions:
         if executor is not None and not hasattr(executor, "submit"):
             raise InvalidTypeError(f"executor must be a concurrent.futures.Executor, not {brief(executor)}.")
         config = config or DownloadConfig()
-        force = (
-            force
-            or config.register_checksums
-            or GenerateMode(config.download_mode) != GenerateMode.REUSE_DATASET_IF_EXISTS
-        )
+        force = force or GenerateMode(config.download_mode) != GenerateMode.REUSE_DATASET_IF_EXISTS
         size = SHARD_BYTES if shard_bytes is None else settings.parse_size(shard_bytes, "max_shard_bytes")
-        return BuildOptions(executor, force, settings.trusted(trust), size, download_dir, config)
+        return BuildOptions(
+            executor, force or config.register_checksums, settings.trusted(trust), size, download_dir, config
+        )
 
 
 def ensure(location: Location, recipe: Recipe, options: BuildOptions) -> Manifest:

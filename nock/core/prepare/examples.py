@@ -58,7 +58,7 @@ def chunks(items: Iterable[Any], features: FeaturesDict, default: Any, explainer
         nonlocal most
         rows, keys = held.pop(split, ((), None))
         if rows:
-            stored = features._column(rows)
+            stored = features.join_encoded(rows)
             most = max(
                 1, min(CHUNK_ROWS, 4 * most, len(rows) * CHUNK_BYTES // int(columns.row_bytes(stored).sum() + 1))
             )
@@ -103,7 +103,7 @@ def _named(split: str | None) -> str:
 
 def _whole(given: Columns, features: FeaturesDict, split: str, explainer: Explainer) -> Chunk:
     try:
-        stored = features._encode_column(given.columns)
+        stored = features.encode_column(given.columns)
     except NockError as error:
         row = getattr(error, "row", None)
         keyed = row is not None and given.keys is not None and row < len(given.keys)

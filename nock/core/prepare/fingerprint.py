@@ -86,11 +86,8 @@ class Fingerprint:
         elif isinstance(value, (set, frozenset)):
             yield from sorted(map(self._of, value))
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            yield from (
-                str(value.dtype),
-                value.shape,
-                hashlib.sha256(np.ascontiguousarray(value).view(np.uint8).data).digest(),
-            )
+            content = hashlib.sha256(np.ascontiguousarray(value).view(np.uint8).data).digest()
+            yield from (str(value.dtype), value.shape, content)
         elif isinstance(value, types.CodeType):
             yield from (value.co_code, value.co_names, value.co_consts)
         elif isinstance(value, types.ModuleType):

@@ -18,6 +18,7 @@ from nock.core.prepare.inputs import Watch
 from nock.core.prepare.tasks import Job, Output, Trial
 from nock.errors import InvalidTypeError, InvalidValueError, UnsupportedError, brief
 from nock.features.types.containers import leaves, map_stored
+from nock.features.types.text import Text
 from nock.store.splits import Shard
 from nock.system import messages
 
@@ -100,12 +101,8 @@ class Sharder:
         paths = [
             each for value in arguments.values() for each in (value if isinstance(value, (list, tuple)) else [value])
         ]
-        return str(
-            code.add(
-                "files",
-                self.watch.guess(str(path) for path in paths if isinstance(path, str) or hasattr(path, "__fspath__")),
-            )
-        )
+        stamps = self.watch.guess(str(path) for path in paths if isinstance(path, str) or hasattr(path, "__fspath__"))
+        return str(code.add("files", stamps))
 
     def _merge(self, runs: dict[str, list[mixing.Run]]) -> list[Output]:
         here, anywhere = [], []
@@ -141,17 +138,16 @@ class Sharder:
         return [each for span, own in zip(spans, divided, strict=True) for each in self._narrowed(split, own, span)]
 
     def _learn(self, shards: dict[str, list[Shard]]) -> bool:
-        texts: list[Any] = [text for _, text in leaves(self.job.features) if getattr(text, "_learner", None)]
+        texts = [text for _, text in leaves(self.job.features) if isinstance(text, Text) and text.is_learning()]
         if texts and "train" not in shards:
             raise InvalidValueError(
                 f"A vocabulary is learnt from the split 'train', and there are only {list(shards)}."
             )
         for text in texts:
-            if text._learner:  # One feature may stand in several places.
-                text._learn(self._corpus(text, shards["train"]))
+            text.maybe_build_from_corpus(self._corpus(text, shards["train"]))
         return bool(texts)
 
-    def _corpus(self, text: Any, shards: list[Shard]) -> Iterator[str]:
+    def _corpus(self, text: Text, shards: list[Shard]) -> Iterator[str]:
         for shard in shards:
             found: list[Any] = []
             map_stored(self.job.features, tasks.read_shard(self.job.folder, shard), partial(_collect, text, found))

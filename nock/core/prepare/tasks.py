@@ -17,7 +17,9 @@ from nock.columns import arrow
 from nock.core.generation import ExplainingPart, Part
 from nock.core.prepare import examples, mixing
 from nock.core.prepare.mixing import Run
+from nock.features.feature import Feature
 from nock.features.types.containers import FeaturesDict, map_stored
+from nock.features.types.text import Text
 from nock.store.splits import Shard
 from nock.store.writing import Background, ShardWriter
 from nock.system.folders import Folder
@@ -131,8 +133,9 @@ def merge(job: Job, split: str, index: int, runs: Sequence[Run], first: int, las
 def encode(job: Job, split: str, index: int, shard: Shard) -> Output:
     """Writes a shard again, with its text encoded by the vocabularies that have now been learnt."""
 
-    def change(feature: Any, column: Any) -> Any:
-        return feature._store(column) if isinstance(column, columns.Strings) and hasattr(feature, "_store") else column
+    def change(feature: Feature, column: Any) -> Any:
+        is_text = isinstance(column, columns.Strings) and isinstance(feature, Text)
+        return feature.encode_column(column) if is_text else column
 
     return _written(job, split, index, map_stored(job.features, read_shard(job.folder, shard), change))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import wave
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,21 @@ import numpy as np
 from nock.errors import InvalidValueError, require, whole_number
 from nock.features.feature import Feature, FeatureError, dtype_name
 from nock.features.media import file_bytes
+from nock.features.registry import register
 from nock.features.types.tensor import Tensor
 
 MAX_SAMPLES = 2**30
 
 
+@register
 class Audio(Tensor):
     """Samples of shape (frames,) or (frames, channels), written as an array, a path, an open file or bytes.
 
     A float dtype gives values from -1 to 1, and an integer dtype the file's own. Nothing is resampled or mixed down:
     a file that differs from `sample_rate` or `shape` is an error. Anything but 16-bit WAV needs `nock[audio]`.
     """
+
+    from_files, length_unit = True, "samples"
 
     def __init__(
         self,
@@ -49,10 +52,13 @@ class Audio(Tensor):
         except FeatureError as error:
             raise FeatureError(f"not usable as audio: {error.problem.rstrip('.')}.", place=found[1]) from None
 
-    _encode_column = Feature._encode_column
+    encode_column = Feature.encode_column
 
-    def _arguments(self) -> dict[str, Any]:
+    def json_arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype), "sample_rate": self.sample_rate}
+
+    def shown_as(self, value: Any) -> tuple[str, Any] | None:
+        return ("audio", (value, self.sample_rate)) if self.sample_rate else None
 
 
 def read(data: bytes, *, floats: bool) -> tuple[np.ndarray, int]:
@@ -61,6 +67,8 @@ def read(data: bytes, *, floats: bool) -> tuple[np.ndarray, int]:
         raise FeatureError("it is empty")
     if data[:4] != b"RIFF" or data[12:16] + data[20:22] + data[34:36] != b"fmt \x01\x00\x10\x00":
         return _read_any(data, floats)
+    import wave
+
     try:
         with wave.open(io.BytesIO(data)) as file:
             frames, channels, rate = file.getnframes(), file.getnchannels(), file.getframerate()

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from nock.columns import Column
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, brief, unknown, whole_number
 from nock.features.casting import cast
 from nock.features.feature import Feature, FeatureError, from_arrow, is_arrow
+from nock.features.registry import register
 
 _ID = np.dtype(np.int64)
 
 
+@register
 class ClassLabel(Feature):
     """An int64 class id, written as a name or a number. -1 means that an example has no label.
 
@@ -84,7 +87,7 @@ class ClassLabel(Feature):
         return self._names[number] if self._names else str(number)
 
     @property
-    def _spec(self) -> Any:
+    def value_spec(self) -> Any:
         return Spec((), _ID)
 
     def encode_example(self, value: Any) -> Any:
@@ -97,21 +100,24 @@ class ClassLabel(Feature):
             raise FeatureError(f"the label {number} is outside the {self._count} classes.")
         return number
 
-    def _filler(self) -> Any:
+    def filler(self) -> Any:
         return -1
 
-    def _column(self, encoded: list[Any]) -> Any:
+    def join_encoded(self, encoded: list[Any]) -> Column:
         return np.array(encoded, _ID)
 
-    def _encode_column(self, values: Any) -> Any:
+    def encode_column(self, values: Any) -> Column:
         ids = from_arrow(values) if is_arrow(values) else values
         numbered = isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu" and len(ids)
         if numbered and -1 <= int(ids.min()) <= int(ids.max()) < (self._count or 0):
-            return ids.astype(_ID)
-        return super()._encode_column(values)
+            return ids.astype(_ID)  # type: ignore[no-any-return]
+        return super().encode_column(values)
 
-    def _arguments(self) -> dict[str, Any]:
+    def json_arguments(self) -> dict[str, Any]:
         return {"num_classes": self._count, "names": self._names}
+
+    def shown_as(self, value: Any) -> tuple[str, Any] | None:
+        return "label", "no label" if value < 0 else self.int2str(value)
 
     def __repr__(self) -> str:
         names = f", names={brief(self._names, 120)}" if self._names else ""

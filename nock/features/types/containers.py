@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from nock import columns
-from nock.columns import Nullable, arrow, tree
+from nock.columns import Column, Nullable, arrow, tree
 from nock.columns.ragged import offsets_of, ragged_of
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, brief, unknown, whole_number
 from nock.features.feature import Feature, FeatureError, is_arrow
+from nock.features.registry import register
+from nock.features.serial import from_json
 from nock.features.types.tensor import Scalar
 
 
@@ -27,25 +29,24 @@ def as_feature(given: Any) -> Feature:
 
 
 class Container(Feature):
-    def _children(self) -> dict[str, Feature]:
+    def child_features(self) -> dict[str, Feature]:
         raise NotImplementedError
 
-    def _replace(self, change: Callable[[str, Feature], Feature]) -> Feature:
+    def with_children(self, change: Callable[[str, Feature], Feature]) -> Feature:
         """The same container around `change(name, child)` of each child."""
         raise NotImplementedError
 
-    def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+    def map_children(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
         """A stored column with `change(child, column)` in the place of each child's."""
         raise NotImplementedError
 
-    @property
-    def _decode_rows(self) -> int:  # type: ignore[override]
-        return min([child._decode_rows for child in self._children().values() if child._decode_rows], default=0)
+    def rows_per_task(self) -> int:
+        return min(filter(None, [child.rows_per_task() for child in self.child_features().values()]), default=0)
 
 
 def leaves(feature: Feature, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Feature]]:
     if isinstance(feature, Container):
-        for name, child in feature._children().items():
+        for name, child in feature.child_features().items():
             yield from leaves(child, (*path, name) if name else path)
     else:
         yield path, feature
@@ -54,10 +55,11 @@ def leaves(feature: Feature, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple
 def map_stored(feature: Feature, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
     """A stored column with `change(feature, column)` in the place of each leaf's."""
     if isinstance(feature, Container):
-        return feature._map_stored(stored, lambda child, column: map_stored(child, column, change))
+        return feature.map_children(stored, lambda child, column: map_stored(child, column, change))
     return change(feature, stored)
 
 
+@register
 class FeaturesDict(Container, Mapping[str, Any]):
     """Named features. A nested dict is another `FeaturesDict`, and a bare dtype is a `Scalar`."""
 
@@ -82,18 +84,18 @@ class FeaturesDict(Container, Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._fields)
 
-    def _children(self) -> dict[str, Feature]:
+    def child_features(self) -> dict[str, Feature]:
         return self._fields
 
-    def _replace(self, change: Callable[[str, Feature], Feature]) -> Feature:
+    def with_children(self, change: Callable[[str, Feature], Feature]) -> Feature:
         return FeaturesDict({name: change(name, child) for name, child in self._fields.items()}, doc=self.doc)
 
-    def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+    def map_children(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
         return {name: change(child, stored[name]) for name, child in self._fields.items()}
 
     @property
-    def _spec(self) -> Any:
-        return {name: child._spec for name, child in self._fields.items()}
+    def value_spec(self) -> Any:
+        return {name: child.value_spec for name, child in self._fields.items()}
 
     def _check_names(self, given: Any) -> None:
         if not isinstance(given, Mapping):
@@ -116,23 +118,23 @@ class FeaturesDict(Container, Mapping[str, Any]):
             raise FeatureError.of(error, name) from None
         return encoded
 
-    def _filler(self) -> Any:
-        return [child._filler() for child in self._fields.values()]
+    def filler(self) -> Any:
+        return [child.filler() for child in self._fields.values()]
 
-    def _column(self, encoded: list[Any]) -> Any:
+    def join_encoded(self, encoded: list[Any]) -> dict[str, Any]:
         fields = enumerate(self._fields.items())
-        return {name: child._column([row[place] for row in encoded]) for place, (name, child) in fields}
+        return {name: child.join_encoded([row[place] for row in encoded]) for place, (name, child) in fields}
 
-    def _encode_column(self, values: Any) -> Any:
+    def encode_column(self, values: Any) -> dict[str, Any]:
         if not isinstance(values, Mapping):
-            return super()._encode_column(values)
+            return super().encode_column(values)  # type: ignore[return-value]
         self._check_names(values)
         stored = {}
         for name, child in self._fields.items():
             try:
                 if isinstance(values[name], (str, bytes)) or np.isscalar(values[name]):
                     raise FeatureError(f"a column needs a value for each row, not {brief(values[name])}.")
-                stored[name] = child._encode_column(values[name])
+                stored[name] = child.encode_column(values[name])
             except NockError as error:
                 raise FeatureError.of(error, name) from None
         lengths = {name: columns.count(column) for name, column in stored.items()}
@@ -140,11 +142,15 @@ class FeaturesDict(Container, Mapping[str, Any]):
             raise FeatureError(f"the columns differ in length: {lengths}.")
         return stored
 
-    def _decode(self, stored: Any) -> Any:
-        return {name: child._decode(stored[name]) for name, child in self._fields.items()}
+    def decode_column(self, stored: Any) -> dict[str, Any]:
+        return {name: child.decode_column(stored[name]) for name, child in self._fields.items()}
 
-    def _arguments(self) -> dict[str, Any]:
+    def json_arguments(self) -> dict[str, Any]:
         return {"feature_dict": self._fields}
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> Feature:
+        return cls({name: from_json(child) for name, child in arguments.pop("feature_dict").items()}, **arguments)
 
     def __repr__(self) -> str:
         lines = "".join(f"\n{name!r}: {child!r},".replace("\n", "\n    ") for name, child in self._fields.items())
@@ -156,8 +162,12 @@ class Wrapper(Container):
 
     feature: Any
 
-    def _children(self) -> dict[str, Feature]:
+    def child_features(self) -> dict[str, Feature]:
         return {"": self.feature}
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> Feature:
+        return super().from_arguments(feature=from_json(arguments.pop("feature")), **arguments)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "feature":
@@ -171,6 +181,7 @@ class Wrapper(Container):
         return name in self.feature
 
 
+@register
 class Sequence(Wrapper):
     """A list of another feature. A sequence of dicts may be written either way, and is read as a dict of sequences."""
 
@@ -178,51 +189,49 @@ class Sequence(Wrapper):
         self.feature, self.doc = as_feature(feature), doc
         self.length = None if length is None else whole_number("length", length, 1)
 
-    def _replace(self, change: Callable[[str, Feature], Feature]) -> Feature:
+    def with_children(self, change: Callable[[str, Feature], Feature]) -> Feature:
         return Sequence(change("", self.feature), self.length, doc=self.doc)
 
-    def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+    def map_children(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
         return ragged_of(change(self.feature, stored.values), stored.offsets)
 
     @property
-    def _spec(self) -> Any:
-        return tree.map_leaves(lambda spec: spec.batched(self.length), self.feature._spec)
+    def value_spec(self) -> Any:
+        return tree.map_leaves(lambda spec: spec.batched(self.length), self.feature.value_spec)
 
     def encode_example(self, value: Any) -> Any:
         items = _items(value)
         if self.length not in (None, len(items)):
             raise FeatureError(f"the sequence has {len(items)} items, but {self.length} were declared.")
-        if isinstance(items, np.ndarray) and isinstance(self.feature, Scalar) and not self.feature._is_text:
-            return self.feature._encode_column(items)
-        return [self.feature.encode_example(item) for item in items]
+        return self.feature.encode_items(items)
 
-    def _filler(self) -> Any:
-        return [self.feature._filler()] * (self.length or 0)
+    def filler(self) -> Any:
+        return [self.feature.filler()] * (self.length or 0)
 
-    def _column(self, encoded: list[Any]) -> Any:
+    def join_encoded(self, encoded: list[Any]) -> Column:
         offsets = offsets_of([len(row) for row in encoded])
         if encoded and all(isinstance(row, np.ndarray) for row in encoded):
             return ragged_of(np.concatenate(encoded), offsets)
-        return ragged_of(self.feature._column(list(itertools.chain.from_iterable(encoded))), offsets)
+        return ragged_of(self.feature.join_encoded(list(itertools.chain.from_iterable(encoded))), offsets)
 
-    def _encode_column(self, values: Any) -> Any:
+    def encode_column(self, values: Any) -> Column:
         if is_arrow(values) and not values.null_count and self.length is None and "list<" in str(values.type):
             lists = values.combine_chunks() if hasattr(values, "chunks") else values
             try:
                 lengths = arrow.from_array(lists.value_lengths())
-                return ragged_of(self.feature._encode_column(lists.flatten()), offsets_of(lengths))
+                return ragged_of(self.feature.encode_column(lists.flatten()), offsets_of(lengths))
             except NockError:
                 pass  # Row by row, the error names its row.
-        return super()._encode_column(_items(values) if isinstance(values, Mapping) else values)
+        return super().encode_column(_items(values) if isinstance(values, Mapping) else values)
 
-    def _decode(self, stored: Any) -> Any:
+    def decode_column(self, stored: Any) -> Column:
         def rows(leaf: Any) -> Any:
             dense = self.length is not None and isinstance(leaf, np.ndarray)
             return leaf.reshape(-1, self.length, *leaf.shape[1:]) if dense else ragged_of(leaf, stored.offsets)
 
-        return tree.map_leaves(rows, self.feature._decode(stored.values))
+        return tree.map_leaves(rows, self.feature.decode_column(stored.values))  # type: ignore[no-any-return]
 
-    def _arguments(self) -> dict[str, Any]:
+    def json_arguments(self) -> dict[str, Any]:
         return {"feature": self.feature, "length": self.length}
 
     def __repr__(self) -> str:
@@ -242,63 +251,66 @@ def _items(value: Any) -> Any:
     return value if isinstance(value, (list, np.ndarray)) else list(value)
 
 
+@register
 class Optional(Wrapper):
     """A feature whose value may be None. It batches as an object array, with None in the gaps."""
 
     def __init__(self, feature: Any, *, doc: str | None = None) -> None:
         self.feature, self.doc = as_feature(feature.feature if isinstance(feature, Optional) else feature), doc
 
-    def _replace(self, change: Callable[[str, Feature], Feature]) -> Feature:
+    def with_children(self, change: Callable[[str, Feature], Feature]) -> Feature:
         return Optional(change("", self.feature), doc=self.doc)
 
-    def _map_stored(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
+    def map_children(self, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
         gaps = Nullable.of(stored)
         return Nullable(change(self.feature, gaps.values), gaps.valid)
 
     @property
-    def _spec(self) -> Any:
-        return tree.map_leaves(lambda spec: Spec(spec.shape, spec.dtype, True), self.feature._spec)
+    def value_spec(self) -> Any:
+        return tree.map_leaves(lambda spec: Spec(spec.shape, spec.dtype, True), self.feature.value_spec)
 
     def encode_example(self, value: Any) -> Any:
         return None if value is None else self.feature.encode_example(value)
 
-    def _filler(self) -> Any:
+    def filler(self) -> Any:
         return None
 
-    def _column(self, encoded: list[Any]) -> Any:
-        filler = self.feature._filler()
-        values = self.feature._column([filler if value is None else value for value in encoded])
+    def join_encoded(self, encoded: list[Any]) -> Column:
+        filler = self.feature.filler()
+        values = self.feature.join_encoded([filler if value is None else value for value in encoded])
         return Nullable(values, np.array([value is not None for value in encoded], bool))
 
-    def _encode_column(self, values: Any) -> Any:
+    def encode_column(self, values: Any) -> Column:
         if not is_arrow(values):
-            return super()._encode_column(values)
+            return super().encode_column(values)
         values = values.combine_chunks() if hasattr(values, "chunks") else values
         valid = arrow.from_array(values.is_valid())[:]
         try:
-            present = self.feature._encode_column(values.drop_null())
+            present = self.feature.encode_column(values.drop_null())
         except FeatureError as error:
             raise FeatureError.of(
                 error, row=None if error.row is None else int(np.flatnonzero(valid)[error.row])
             ) from None
         if not valid.all():
-            both = columns.concatenate([self.feature._column([self.feature._filler()]), present])
+            both = columns.concatenate([self.feature.join_encoded([self.feature.filler()]), present])
             present = columns.take(both, valid.cumsum() * valid)
         return Nullable(present, valid)
 
-    def _decode(self, stored: Any) -> Any:
+    def decode_column(self, stored: Any) -> Column:
         gaps = Nullable.of(stored)
         valid = gaps.valid[:]
-        present = self.feature._decode(gaps.values if valid.all() else columns.take(gaps.values, np.flatnonzero(valid)))
+        present = self.feature.decode_column(
+            gaps.values if valid.all() else columns.take(gaps.values, np.flatnonzero(valid))
+        )
 
         def spread(leaf: Any) -> np.ndarray:
             out = np.full(len(valid), None, object)
             out[valid] = columns.objects(columns.freeze(leaf), len(leaf))
             return out
 
-        return tree.map_leaves(spread, present)
+        return tree.map_leaves(spread, present)  # type: ignore[no-any-return]
 
-    def _arguments(self) -> dict[str, Any]:
+    def json_arguments(self) -> dict[str, Any]:
         return {"feature": self.feature}
 
     def __repr__(self) -> str:

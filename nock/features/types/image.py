@@ -7,22 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from nock.columns import Blobs
+from nock.columns import Blobs, Column
 from nock.columns.ragged import offsets_of, ragged_of
 from nock.columns.spec import Spec
 from nock.errors import InvalidValueError, UnsupportedError
 from nock.features.casting import cast
 from nock.features.feature import Feature, FeatureError, as_dtype, as_shape, check_shape, dtype_name
 from nock.features.media import file_bytes
+from nock.features.registry import register
 
 MAX_RAW_PIXELS = 96 * 96  # Part of the stored format: a fixed size up to this is kept as pixels.
 
 
+@register
 class Image(Feature):
     """Height x width x channels, written as an array, a path, an open file, bytes or a Pillow image.
 
     A file is decoded to the declared channels. TFDS's `encoding_format` is accepted and has no effect.
     """
+
+    from_files, length_unit, croissant_type = True, "bytes", "sc:ImageObject"
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class Image(Feature):
         self._decode_rows = 0 if self._is_raw else 8
 
     @property
-    def _spec(self) -> Any:
+    def value_spec(self) -> Any:
         return Spec(self._shape, self._dtype)
 
     def encode_example(self, value: Any) -> Any:
@@ -65,20 +69,20 @@ class Image(Feature):
             raise FeatureError(f"not usable as an image: {error.problem.rstrip('.')}.", place=name) from None
         return pixels if self._is_raw else data
 
-    def _filler(self) -> Any:
+    def filler(self) -> Any:
         return np.zeros(self._shape, self._dtype) if self._is_raw else b""
 
-    def _column(self, encoded: list[Any]) -> Any:
+    def join_encoded(self, encoded: list[Any]) -> Column:
         return np.array(encoded, self._dtype).reshape(-1, *self._shape) if self._is_raw else Blobs.join(encoded)
 
-    def _encode_column(self, values: Any) -> Any:
+    def encode_column(self, values: Any) -> Column:
         if self._is_raw and isinstance(values, np.ndarray) and values.shape[1:] == self._shape:
             return cast(values, self._dtype)
-        return super()._encode_column(values)
+        return super().encode_column(values)
 
-    def _decode(self, stored: Any) -> Any:
+    def decode_column(self, stored: Any) -> Column:
         if self._is_raw:
-            return stored
+            return stored  # type: ignore[no-any-return]
         images = [_pictures().decode(data, self._shape[2], self._dtype) for data in stored.views()]
         if None not in self._shape:
             return np.array(images, self._dtype).reshape(-1, *self._shape)
@@ -86,8 +90,15 @@ class Image(Feature):
         shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
         return ragged_of(values, offsets_of([image.size for image in images]), shapes)
 
-    def _arguments(self) -> dict[str, Any]:
+    def json_arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype)}
+
+    def shown_as(self, value: Any) -> tuple[str, Any] | None:
+        return "image", value if value.dtype == np.uint8 else (value >> 8).astype(np.uint8)
+
+    def blank_rows(self, stored: np.ndarray) -> np.ndarray:
+        """Pictures of one colour."""
+        return (stored == stored[:, :1, :1]).all(axis=(1, 2, 3))  # type: ignore[no-any-return]
 
 
 def _pictures() -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nock import columns
-from nock.columns import Bits, Blobs, Strings
+from nock.columns import Bits, Blobs, Column, Strings
 from nock.columns.ragged import Ragged, offsets_of, ragged_of
 from nock.columns.spec import Spec
 from nock.errors import NockError, brief
@@ -23,8 +23,10 @@ from nock.features.feature import (
     from_arrow,
     is_arrow,
 )
+from nock.features.registry import register
 
 
+@register
 class Tensor(Feature):
     """An array of one `dtype`. None in `shape` is an axis whose size varies.
 
@@ -40,21 +42,21 @@ class Tensor(Feature):
         self._integers = range(np.iinfo(self._dtype).min, np.iinfo(self._dtype).max + 1) if plain else range(0)
 
     @property
-    def _spec(self) -> Any:
+    def value_spec(self) -> Any:
         return Spec(self._shape, self._dtype)
 
     def encode_example(self, value: Any) -> Any:
         if type(value) is int and value in self._integers:
             return value
         if isinstance(value, (list, tuple)) and not value and self._shape[:1] == (None,):
-            return self._filler()
+            return self.filler()
         if self._is_text and not self._shape:
             return self._blob(value)
         array = np.array(value, object) if self._is_text else cast(value, self._dtype)
         check_shape(array.shape, self._shape)
         return columns.objects(map(self._blob, array.flat), array.size).reshape(array.shape) if self._is_text else array
 
-    def _blob(self, value: Any) -> bytes:
+    def _blob(self, value: object) -> bytes:
         from nock.encoders.encoder import as_utf8
 
         if self._dtype is str or isinstance(value, str):
@@ -63,16 +65,16 @@ class Tensor(Feature):
             raise FeatureError(f"expected bytes, not {brief(value)}.")
         return bytes(value)
 
-    def _filler(self) -> Any:
+    def filler(self) -> Any:
         shape = [size or 0 for size in self._shape]
         if self._is_text:
             return np.full(shape, b"", object) if shape else b""
         return np.zeros(shape, self._dtype)
 
-    def _column(self, encoded: list[Any]) -> Any:
+    def join_encoded(self, encoded: list[Any]) -> Column:
         blobs = Strings if self._dtype is str else Blobs
         if self._is_flat:
-            flat = np.concatenate([self._filler().reshape(-1)[:0], *[row.reshape(-1) for row in encoded]])
+            flat = np.concatenate([self.filler().reshape(-1)[:0], *[row.reshape(-1) for row in encoded]])
             rows: Ragged = ragged_of(
                 blobs.join(flat.tolist()) if self._is_text else flat, offsets_of([row.size for row in encoded])
             )
@@ -83,15 +85,15 @@ class Tensor(Feature):
         if self._is_text:
             return blobs.join(encoded)
         if None in self._shape:
-            return ragged_of(np.concatenate([self._filler(), *encoded]), offsets_of([len(row) for row in encoded]))
+            return ragged_of(np.concatenate([self.filler(), *encoded]), offsets_of([len(row) for row in encoded]))
         return np.array(encoded, self._dtype).reshape(len(encoded), *self._shape)
 
-    def _encode_column(self, values: Any) -> Any:
+    def encode_column(self, values: Any) -> Column:
         column = from_arrow(values) if is_arrow(values) else values
         if type(column) is (Strings if self._dtype is str else Blobs) and self._is_text and not self._shape:
             return column
         if self._is_text or self._is_flat or type(self).encode_example is not Tensor.encode_example:
-            return super()._encode_column(values)
+            return super().encode_column(values)
         try:
             if isinstance(column, (np.ndarray, Bits)) and None not in self._shape:
                 check_shape(column.shape[1:], self._shape)
@@ -102,9 +104,9 @@ class Tensor(Feature):
                     return ragged_of(cast(column.values, self._dtype), column.offsets.copy())
         except NockError:
             pass  # Row by row, the error names its row.
-        return super()._encode_column(values)
+        return super().encode_column(values)
 
-    def _decode(self, stored: Any) -> Any:
+    def decode_column(self, stored: Any) -> Column:
         if not self._is_flat:
             return stored.decode() if self._is_text else stored[:] if isinstance(stored, Bits) else _unpacked(stored)
         rows = stored["values"]
@@ -114,9 +116,9 @@ class Tensor(Feature):
         inner: Any = self._shape[1:]
         if self._shape[0] is None:
             return ragged_of(values.reshape(-1, *inner), rows.offsets // math.prod(inner))
-        return values.reshape(len(rows), *self._shape)
+        return values.reshape(len(rows), *self._shape)  # type: ignore[no-any-return]
 
-    def _arguments(self) -> dict[str, Any]:
+    def json_arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype)}
 
 
@@ -124,11 +126,16 @@ def _unpacked(stored: Any) -> Any:
     return ragged_of(stored.values[:], stored.offsets) if isinstance(stored, Ragged) else stored
 
 
+@register
 class Scalar(Tensor):
     """A single value."""
 
     def __init__(self, dtype: Any, *, doc: str | None = None) -> None:
         super().__init__(shape=(), dtype=dtype, doc=doc)
 
-    def _arguments(self) -> dict[str, Any]:
+    def encode_items(self, items: Any) -> Any:
+        whole = isinstance(items, np.ndarray) and not self._is_text
+        return self.encode_column(items) if whole else super().encode_items(items)
+
+    def json_arguments(self) -> dict[str, Any]:
         return {"dtype": dtype_name(self._dtype)}

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nock.columns import Strings
+from nock.columns import Column, Strings
 from nock.columns.spec import Spec
-from nock.errors import InvalidTypeError, InvalidValueError, NotPreparedError
+from nock.errors import InvalidTypeError, InvalidValueError, NockError, NotPreparedError
+from nock.features import serial
 from nock.features.feature import Feature, from_arrow, is_arrow
+from nock.features.registry import register
 
 if TYPE_CHECKING:
     from nock.encoders import TextEncoder, TextEncoderConfig
 
+MOST_SHOWN_TOKENS = 200
 _OWN_ENCODERS = ("ByteTextEncoder", "SubwordTextEncoder", "TokenTextEncoder")
 
 
+@register
 class Text(Feature):
     """A `str` or, with an encoder, its int32 ids. The vocabulary is stored with the dataset."""
+
+    length_unit = "tokens"
 
     def __init__(
         self,
@@ -45,11 +52,24 @@ class Text(Feature):
             self._described = {"class": self._learner.__name__, "vocab_size": encoder_config.vocab_size}
 
     @classmethod
-    def _deferred(cls, kind: str, vocab_size: int, fetch: Callable[[], TextEncoder] | None) -> Text:
-        """Encoded text whose vocabulary is read only when `.encoder` is."""
-        text = cls()
-        text._described, text._fetch = {"class": kind, "vocab_size": vocab_size}, fetch
+    def from_arguments(cls, **arguments: Any) -> Text:
+        text, files = cls(doc=arguments.get("doc")), arguments.get("vocabulary")
+        if described := arguments.get("encoder"):
+            fetch = functools.partial(serial.stored_encoder, described["class"], files) if files else None
+            text.defer_encoder(described["class"], described["vocab_size"], fetch)
         return text
+
+    def defer_encoder(self, kind: str, vocab_size: int, fetch: Callable[[], TextEncoder] | None) -> None:
+        """Gives it an encoder whose vocabulary is read only when `.encoder` is."""
+        self._described, self._fetch = {"class": kind, "vocab_size": vocab_size}, fetch
+
+    def after_load(self, declared: Callable[[], Feature | None]) -> None:
+        """An encoder of a user's own class is not stored."""
+        if self._described and self._fetch is None:
+            self._encoder = getattr(declared(), "_encoder", None)
+
+    def is_learning(self) -> bool:
+        return self._learner is not None
 
     @property
     def encoder(self) -> TextEncoder | None:
@@ -81,54 +101,61 @@ class Text(Feature):
     def maybe_build_from_corpus(self, corpus_generator: Iterable[str], **options: Any) -> None:
         """Learns a vocabulary that is still to be learnt from this corpus, in place of the training split."""
         if self._learner:
-            self._learn(corpus_generator, **options)
+            self._encoder = learnt = self._learner.build_from_corpus(corpus_generator, self.vocab_size, **options)
+            self._described, self._learner = {"class": type(learnt).__name__, "vocab_size": learnt.vocab_size}, None
 
     def before_build(self) -> None:
         if self._fetch:
             self._needed_encoder()
 
-    def _learn(self, corpus: Any, **options: Any) -> None:
-        self._encoder, self._learner = self._learner.build_from_corpus(corpus, self.vocab_size, **options), None
-        self._described = {"class": type(self._encoder).__name__, "vocab_size": self._needed_encoder().vocab_size}
-
     @property
-    def _spec(self) -> Any:
+    def value_spec(self) -> Any:
         return Spec((None,), np.dtype(np.int32)) if self._described else Spec((), str)
 
     def encode_example(self, value: Any) -> Any:
         return _as_utf8()(value)
 
-    def _filler(self) -> Any:
+    def filler(self) -> Any:
         return b""
 
-    def _column(self, encoded: list[Any]) -> Any:
-        return self._store(Strings.join(encoded))
+    def join_encoded(self, encoded: list[Any]) -> Column:
+        return self._store(Strings.join(encoded))  # type: ignore[no-any-return]
 
     def _store(self, texts: Strings) -> Any:
         """Text whose vocabulary is still to be learnt stays text."""
         return texts if self._learner or self.encoder is None else self.encoder.encode_batch(texts)
 
-    def _encode_column(self, values: Any) -> Any:
+    def encode_column(self, values: Any) -> Column:
         column = from_arrow(values) if is_arrow(values) else values
-        return self._store(column) if isinstance(column, Strings) else super()._encode_column(values)
+        return self._store(column) if isinstance(column, Strings) else super().encode_column(values)
 
-    def _decode(self, stored: Any) -> Any:
+    def decode_column(self, stored: Any) -> Column:
         return stored.decode() if isinstance(stored, Strings) else stored
 
-    def _arguments(self) -> dict[str, Any]:
+    def json_arguments(self) -> dict[str, Any]:
         return {"encoder": self._described}
 
-    def _vocabulary(self) -> dict[str, str] | None:
+    def stored_files(self) -> dict[str, str] | None:
         """The encoder's files, if nock alone can read them back."""
+        from nock.encoders.files import files_of
+
         own = self._described and self._described["class"] in _OWN_ENCODERS and not self._learner
-        return self._needed_encoder()._files() if own else None
+        return files_of(self._needed_encoder()) if own else None
+
+    def shown_as(self, value: Any) -> tuple[str, Any] | None:
+        """The text that each id adds. A character that spans several ids goes with the last of them."""
+        try:
+            prefixes = [
+                self.ints2str(value[:stop]).rstrip("\ufffd") for stop in range(min(len(value), MOST_SHOWN_TOKENS) + 1)
+            ]
+        except NockError:
+            return None
+        pieces = [after[len(before) :] for before, after in itertools.pairwise(prefixes)]
+        return "tokens", [*filter(None, pieces), *[f"… ({len(value):,} tokens)"] * (len(value) > MOST_SHOWN_TOKENS)]
 
     def __repr__(self) -> str:
-        return (
-            "Text(encoder=<{class} vocab_size={vocab_size}>)".format_map(self._described)
-            if self._described
-            else "Text()"
-        )
+        encoder = "encoder=<{class} vocab_size={vocab_size}>".format_map(self._described) if self._described else ""
+        return f"Text({encoder})"
 
 
 @functools.cache

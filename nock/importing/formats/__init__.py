@@ -1,1 +1,54 @@
-"""One module for each format of file."""
+"""One module for each format of file. Each registers itself, and nothing else names it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from nock.features.feature import Feature
+    from nock.importing.entries import Entry
+    from nock.importing.reader import Reader
+    from nock.importing.report import Report
+
+
+class WholeFiles(Protocol):
+    """A format in which each file is one example."""
+
+    def content(self, entry: Entry, encoding: str) -> bytes | str:
+        """What its feature is given."""
+
+    def feature(self, entries: list[Entry], report: Report) -> tuple[Feature, dict[str, list[Any]]]:
+        """The feature that suits these files, and any columns of whole numbers that must go beside it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """Its files hold `rows`, or are `whole` examples, or may be either."""
+
+    suffixes: list[str]
+    rows: Callable[..., Reader] | None
+    whole: WholeFiles | None
+
+
+_formats: dict[str, Format] = {}
+
+
+def register(name: str, suffixes: str, *, rows: type[Reader] | None = None, whole: WholeFiles | None = None) -> None:
+    _formats[name] = Format(suffixes.split(), rows, whole)
+
+
+@functools.cache
+def known() -> dict[str, Format]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return _formats
+
+
+def table_formats() -> list[str]:
+    """What `format=` may be."""
+    return sorted(name for name, format in known().items() if format.rows)

@@ -1,4 +1,4 @@
-"""CSV, TSV and plain text."""
+"""CSV and TSV."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from nock.columns import arrow
 from nock.errors import InvalidValueError, brief
 from nock.importing import cells, chunks, dialect
 from nock.importing.chunks import BadQuoting, Span
+from nock.importing.formats import register
 from nock.importing.options import WrongGuess
 from nock.importing.reader import Reader
 from nock.importing.report import Report
@@ -25,30 +26,9 @@ from nock.pipeline import workers
 from nock.pipeline.node import Pass
 
 
-class Lines(Reader):
-    def spans(self) -> Sequence[Span]:
-        return chunks.spans(self.entry, self.options.encoding)
-
-    def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
-        """An empty line is an example, unless only empty lines follow it."""
-        empty, is_last = 0, span is None or span[1] == self.entry.size
-        for chunk in chunks.raw_chunks(self.entry, self.options.encoding, span):
-            found = chunk.splitlines()
-            kept = len(chunk.rstrip(b"\r\n").splitlines()) if is_last and not found[-1] else len(found)
-            found, empty = ([b""] * empty + found[:kept], len(found) - kept) if kept else ([], empty + len(found))
-            try:
-                lines = pa.array(found, pa.large_binary()).cast(cells.TEXT)
-            except pa.ArrowInvalid:
-                raise self.entry.undecodable(self.options.encoding, "it has other bytes") from None
-            if chunk[:200].count(0) > len(chunk[:200]) // 3:
-                raise self.entry.undecodable(self.options.encoding, "it has NUL characters")
-            yield pa.table([lines], self.options.column_names or ["text"])
-
-    def place(self, row: int) -> str:
-        return f"line {row + 1}"
-
-
 class Delimited(Reader):
+    untyped = True
+
     def start(self, report: Report) -> None:
         self.dialect = dialect.sniff(self.entry, self.options, report, self.options.quoting is not False)
         if self.dialect.decimal_mark == ",":
@@ -71,11 +51,8 @@ class Delimited(Reader):
 
     def _bad_quoting(self) -> Exception:
         """Many tab-separated files quote nothing, so there a quote that makes no sense is only a character."""
-        return (
-            WrongGuess()
-            if self.dialect.delimiter == "\t" and self.options.quoting is None
-            else self._fault("its quotes do not pair up")
-        )
+        may_be_bare = self.dialect.delimiter == "\t" and self.options.quoting is None
+        return WrongGuess() if may_be_bare else self._fault("its quotes do not pair up")
 
     def reconsider(self, report: Report) -> None:
         self.dialect = dialect.sniff(self.entry, self.options, report, False)
@@ -107,9 +84,7 @@ class Delimited(Reader):
                 pa.py_buffer(chunk if chunk.endswith(b"\n") else chunk + b"\n"),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 2, column_names=names),
                 pyarrow.csv.ParseOptions(
-                    delimiter=form.delimiter,
-                    quote_char=form.quoting and '"',
-                    invalid_row_handler=_skip_blank,
+                    delimiter=form.delimiter, quote_char=form.quoting and '"', invalid_row_handler=_skip_blank
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, cells.TEXT)),
             )
@@ -173,3 +148,7 @@ class Delimited(Reader):
 
 def _skip_blank(row: Any) -> str:
     return "error" if row.text.strip(" \t,;|\x1a") else "skip"
+
+
+register("csv", "csv psv", rows=Delimited)
+register("tsv", "tsv tab", rows=Delimited)

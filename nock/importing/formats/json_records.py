@@ -18,6 +18,7 @@ from nock.errors import InvalidValueError, brief
 from nock.importing import chunks
 from nock.importing.cells import TEXT
 from nock.importing.chunks import Span
+from nock.importing.formats import register
 from nock.importing.reader import Reader
 from nock.importing.schemas import MOST_DEPTH, MOST_FIELDS
 
@@ -50,6 +51,8 @@ _decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_Float)
 
 
 class JsonRecords(Reader):
+    fixed_columns = False
+
     def spans(self) -> Sequence[Span]:
         return chunks.spans(self.entry, self.options.encoding) if self.entry.format == "jsonl" else [None]
 
@@ -100,7 +103,7 @@ class _Document:
 
     def _more(self) -> bool:
         if len(self.text) - self.at > MOST_VALUE_CHARACTERS:
-            raise self._fault(
+            raise self.fault(
                 f"one value is past the limit of {MOST_VALUE_CHARACTERS >> 20} Mi characters. "
                 "Save the records as JSON Lines"
             )
@@ -117,7 +120,7 @@ class _Document:
             if self.at < len(self.text) or not self._more():
                 return self.text[self.at : self.at + 1]
 
-    def _fault(self, problem: str) -> InvalidValueError:
+    def fault(self, problem: str) -> InvalidValueError:
         return InvalidValueError(f"{self.entry}, line {self.line}: {problem}.")
 
     def _value(self) -> tuple[int, Any, int]:
@@ -133,11 +136,11 @@ class _Document:
                     if "\0" in self.text[:4]:
                         raise self.entry.undecodable("utf-8", "it has NUL characters") from None
                     self._move(self.at if self.entry.format == "jsonl" else error.pos)
-                    raise self._fault(f"this is not JSON. {error.msg.removesuffix(' at')}") from None
+                    raise self.fault(f"this is not JSON. {error.msg.removesuffix(' at')}") from None
             except RecursionError:
-                raise self._fault(f"it is nested past the limit of {MOST_DEPTH}") from None
+                raise self.fault(f"it is nested past the limit of {MOST_DEPTH}") from None
             except ValueError as error:
-                raise self._fault(str(error)) from None
+                raise self.fault(str(error)) from None
             self._more()
 
     def _values(self) -> Iterator[tuple[int, Any, int]]:
@@ -148,11 +151,11 @@ class _Document:
             while self._peek() != "]":
                 yield self._value()
                 if self._peek() not in (",", "]"):
-                    raise self._fault("this is not JSON. The list is cut off, or lacks a comma")
+                    raise self.fault("this is not JSON. The list is cut off, or lacks a comma")
                 self.at += self._peek() == ","
             self.at += 1
             if self._peek():
-                raise self._fault("more follows the end of the list")
+                raise self.fault("more follows the end of the list")
         elif self._peek():
             line, first, size = self._value()
             alone = self.entry.format == "json" and not self._peek()
@@ -179,13 +182,9 @@ def _unwrapped(value: Any, document: _Document) -> list[Any]:
     """The records of a file that is one object: its one list of objects, or its columns, or else itself."""
     if not isinstance(value, dict) or not value:
         return [value]
-    lists = [
-        name
-        for name, held in value.items()
-        if isinstance(held, list) and held and all(isinstance(item, dict) for item in held)
-    ]
+    lists = [name for name, held in value.items() if isinstance(held, list) and set(map(type, held)) == {dict}]
     if len(lists) > 1:
-        raise document._fault(f"it holds several lists of records, {lists}. Save each in a file of its own")
+        raise document.fault(f"it holds several lists of records, {lists}. Save each in a file of its own")
     if lists:
         return value[lists[0]]  # type: ignore[no-any-return]
     return _from_pandas(value, document) or [value]
@@ -209,7 +208,7 @@ def _from_pandas(value: dict[str, Any], document: _Document) -> list[Any] | None
     elif "".join(value).isdecimal():
         index, rows = list(value), held
     elif len(held) > 1:
-        raise document._fault("its objects may be rows or columns. Save a list of records, as orient='records' does")
+        raise document.fault("its objects may be rows or columns. Save a list of records, as orient='records' does")
     else:
         return None
     if not index or len(index) != len(rows) or list(map(str, index)) == list(map(str, range(len(rows)))):
@@ -227,31 +226,17 @@ def _array(values: list[Any], known: pa.DataType, path: tuple[str, ...]) -> pa.A
         first = type(next(value for value in values if value is not None))
         shape = first if first in _SHAPES else None
     if kinds - {shape} if shape else kinds & _SHAPES.keys():
-        place = next(
-            place
-            for place, value in enumerate(values)
-            if value is not None and (type(value) is not shape if shape else type(value) in _SHAPES)
-        )
-        raise _Misfit(
-            place,
-            path,
-            f"it is {_SHAPES.get(type(values[place]), brief(values[place]))} here, "
-            f"and {_SHAPES.get(shape, 'a single value')} elsewhere",
-        )
+        strange = kinds - {shape} if shape else kinds & _SHAPES.keys()
+        place = next(place for place, value in enumerate(values) if type(value) in strange)
+        here = _SHAPES.get(type(values[place]), brief(values[place]))
+        raise _Misfit(place, path, f"it is {here} here, and {_SHAPES.get(shape, 'a single value')} elsewhere")
     if shape and len(path) > MOST_DEPTH:
-        raise _Misfit(
-            next((place for place, value in enumerate(values) if value), 0),
-            path,
-            f"it is nested past the limit of {MOST_DEPTH}",
-        )
+        place = next((place for place, value in enumerate(values) if value), 0)
+        raise _Misfit(place, path, f"it is nested past the limit of {MOST_DEPTH}")
     gaps = pa.array([value is None for value in values], pa.bool_()) if shape and None in values else None
-    return (
-        _struct(values, known, path, gaps)
-        if shape is dict
-        else _list(values, known, path, gaps)
-        if shape
-        else _scalars(values, kinds, known, path)
-    )
+    if shape:
+        return (_struct if shape is dict else _list)(values, known, path, gaps)
+    return _scalars(values, kinds, known, path)
 
 
 def _struct(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any) -> pa.Array:
@@ -284,20 +269,10 @@ def _list(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: An
 
 
 def _scalars(values: list[Any], kinds: set[type], known: pa.DataType, path: tuple[str, ...]) -> pa.Array:
-    kinds = (
-        kinds
-        if known == pa.null()
-        else kinds | {{pa.bool_(): bool, pa.int64(): int, pa.float64(): float}.get(known, str)}
-    )
-    kind = (
-        pa.bool_()
-        if kinds == {bool}
-        else pa.int64()
-        if kinds == {int}
-        else pa.float64()
-        if kinds <= {int, float, _Float}
-        else None
-    )
+    if known != pa.null():
+        kinds = kinds | {{pa.bool_(): bool, pa.int64(): int, pa.float64(): float}.get(known, str)}
+    narrowest = (({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float, _Float}, pa.float64()))
+    kind = next((kind for held, kind in narrowest if kinds <= held), None)
     if kind is not None and not (
         _Float in kinds and any(type(value) is _Float and abs(value) == float("inf") for value in values)
     ):
@@ -305,16 +280,17 @@ def _scalars(values: list[Any], kinds: set[type], known: pa.DataType, path: tupl
             return pa.array(values, kind)
         except (pa.ArrowInvalid, OverflowError):
             pass  # An integer that this type would round stays whole as text.
-    texts = (
-        values
-        if kinds == {str}
-        else [
-            value if value is None or type(value) is str else getattr(value, "text", None) or json.dumps(value)
-            for value in values
-        ]
-    )
+    texts = values if kinds == {str} else list(map(_as_text, values))
     try:
         return pa.array(texts, TEXT)
     except UnicodeEncodeError:
         place = next(place for place, text in enumerate(texts) if re.search("[\ud800-\udfff]", text or ""))
         raise _Misfit(place, path, "its text has half of a surrogate pair") from None
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or type(value) is str else getattr(value, "text", None) or json.dumps(value)
+
+
+register("json", "json", rows=JsonRecords)
+register("jsonl", "jsonl ndjson", rows=JsonRecords)

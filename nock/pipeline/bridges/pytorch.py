@@ -9,6 +9,7 @@ import numpy as np
 
 from nock.columns import tree
 from nock.columns.ragged import Ragged
+from nock.columns.tree import Element
 from nock.errors import InvalidValueError, require
 from nock.pipeline.iterator import DatasetIterator, advance, draws_of
 from nock.pipeline.node import Apply, Node
@@ -30,7 +31,7 @@ def _tensor(leaf: Any) -> Any:
     return torch.from_numpy(np.require(np.asarray(leaf), requirements=["C", "W"]))
 
 
-def _tensors(element: Any) -> Any:
+def _tensors(element: Element) -> Any:
     return tree.map_leaves(_tensor, element)
 
 

@@ -1,0 +1,97 @@
+"""NumPy files."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from nock.columns import arrow
+from nock.download import compression
+from nock.errors import InvalidValueError
+from nock.importing.chunks import CHUNK_BYTES
+from nock.importing.formats import register
+from nock.importing.reader import BinaryReader, Reader
+
+_SPLIT = r"(?i)^(train|test|val|valid|validation)_|_(train|test|val|valid|validation)$"
+
+
+class NumPy(BinaryReader):
+    """Each array is a column. In `x_train, y_train, x_test, y_test`, as Keras names them, the names give splits."""
+
+    only_split: str | None = None
+
+    @contextlib.contextmanager
+    def _arrays(self) -> Iterator[dict[str, IO[bytes]]]:
+        with self.opened() as file, contextlib.ExitStack() as stack:
+            if self.entry.format == "npy":
+                yield {"value": file}
+                return
+            archive = stack.enter_context(zipfile.ZipFile(file))
+            if sum(each.file_size for each in archive.infolist()) > compression.most_unpacked(self.entry.size):
+                raise compression.too_large(self.entry)
+            yield {name.removesuffix(".npy"): stack.enter_context(archive.open(name)) for name in archive.namelist()}
+
+    def by_split(self) -> list[Reader]:
+        with self._arrays() as arrays:
+            found = dict.fromkeys(map(_split_of, arrays))
+        if None in found or len(found) < 2:
+            return [self]
+        readers = [NumPy(self.entry._replace(split=split), self.options) for split in found]
+        for each in readers:
+            each.only_split = each.entry.split
+        return list(readers)
+
+    def blocks(self, span: Any, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+        with self._arrays() as arrays:
+            if self.only_split:
+                own = [name for name in arrays if _split_of(name) == self.only_split]
+                arrays = {re.sub(_SPLIT, "", name): arrays[name] for name in own}
+            headers = {name: self._header(name, file) for name, file in arrays.items()}
+            lengths: dict[str, Any] = {name: shape[0] if shape else None for name, (shape, _, _) in headers.items()}
+            if len(set(lengths.values())) != 1 or None in lengths.values():
+                raise InvalidValueError(f"The arrays of {self.entry} must have one number of rows, and have {lengths}.")
+            total, width = (
+                next(iter(lengths.values())),
+                sum(math.prod(shape[1:]) * dtype.itemsize for shape, _, dtype in headers.values()),
+            )
+            step = max(
+                1, total if any(by_column for _, by_column, _ in headers.values()) else CHUNK_BYTES // max(1, width)
+            )
+            for start in range(0, total, step):
+                yield pa.table(
+                    {name: _rows(arrays[name], min(step, total - start), *header) for name, header in headers.items()}
+                )
+
+    def _header(self, name: str, file: IO[bytes]) -> Any:
+        form = np.lib.format
+        header = (form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0)(file)
+        if header[2].kind in "OVc":
+            raise InvalidValueError(
+                f"The array {name!r} in {self.entry} holds {header[2]}. "
+                "nock reads numbers and text, and never unpickles objects."
+            )
+        return header
+
+
+def _split_of(name: str) -> str | None:
+    match = re.search(_SPLIT, name)
+    return (match[1] or match[2]).lower() if match else None
+
+
+def _rows(file: IO[bytes], count: int, shape: tuple[int, ...], by_column: bool, dtype: np.dtype) -> pa.Array:
+    data = file.read(count * math.prod(shape[1:]) * dtype.itemsize)
+    rows = np.frombuffer(data, dtype).reshape((count, *shape[1:]), order="F" if by_column else "C")
+    if dtype.kind in "US":
+        return pa.array(rows.tolist())
+    return arrow.to_array(np.ascontiguousarray(rows, dtype.newbyteorder("=")))
+
+
+register("npy", "npy", rows=NumPy)
+register("npz", "npz", rows=NumPy)

@@ -1,0 +1,44 @@
+"""Sound files."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nock import features
+from nock.errors import InvalidValueError
+from nock.features.feature import Feature
+from nock.features.types import audio
+from nock.importing.entries import Entry
+from nock.importing.formats import register
+from nock.importing.report import Report, some
+
+
+class Recordings:
+    def content(self, entry: Entry, encoding: str) -> bytes:
+        return entry.read()
+
+    def feature(self, entries: list[Entry], report: Report) -> tuple[Feature, dict[str, list[Any]]]:
+        forms: list[Any] = list(map(_sound_form, entries))
+        rates, channels = map(set, zip(*[form for form in forms if form] or [(None, 1)], strict=True))
+        shape = (None,) if channels == {1} else (None, channels.pop() if len(channels) == 1 else None)
+        if len(rates) == 1:
+            return features.Audio(shape=shape, dtype=np.float32, sample_rate=rates.pop()), {}
+        report.notes["rates"] = (
+            f"The recordings have several rates, {some(sorted(rates))}. Each has its own in 'sample_rate'."
+        )
+        return features.Audio(shape=shape, dtype=np.float32), {
+            "sample_rate": [form[0] if form else 0 for form in forms]
+        }
+
+
+def _sound_form(entry: Entry) -> tuple[int, int] | None:
+    try:
+        samples, rate = audio.read(entry.read(), floats=True)
+    except InvalidValueError:
+        return None
+    return rate, samples.shape[1]
+
+
+register("audio", "wav flac ogg oga opus mp3 aif aiff", whole=Recordings())
