@@ -8,7 +8,10 @@ from urllib.parse import urlsplit
 
 
 class Server(ThreadingHTTPServer):
-    """Serves `files`. Each request takes the next of `script`: a status, "cut", "stall", "loop" or "whole"."""
+    """Serves `files`. Each request takes the next of `script`: a status, "cut", "stall", "loop" or "whole".
+
+    A function in `script` is called before the step that follows it.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -38,13 +41,20 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append((self.path, self.headers.get("Range")))
+        if server.script and callable(server.script[0]):
+            server.script.pop(0)()
         step, content = server.script.pop(0) if server.script else None, server.files.get(urlsplit(self.path).path)
         if step == "loop":
             return self._answer(302, b"", {"Location": self.path})
         if isinstance(step, int) or content is None:
             return self._answer(step or 404, b"", {"Retry-After": "0"})
         asked = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range") or "")
-        if asked and step != "whole":
+        is_same = self.headers.get("If-Range") in (
+            None,
+            server.headers.get("ETag"),
+            server.headers.get("Last-Modified"),
+        )
+        if asked and is_same and step != "whole":
             start = int(asked[1])
             where = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"}
             return (

@@ -77,3 +77,9 @@ def test_expansion_and_depth_past_the_limits_are_refused(tmp_path, monkeypatch, 
     for name in ("bomb", "deep"):
         with pytest.raises(nock.NockError, match="past the limit"):
             archives.extract(tmp_path / name, tmp_path / "out")
+
+
+def test_a_damaged_tar_header_is_an_error_not_another_name(tmp_path):
+    content = tar({"first": "1", "second": "2"}, "w", format=tarfile.USTAR_FORMAT).replace(b"second", b"secund")
+    with pytest.raises(nock.NockError, match="damaged"):
+        list(archives.members(write(tmp_path, {"a.tar": content}) / "a.tar"))

@@ -156,3 +156,14 @@ def test_too_little_space_names_the_folder_and_both_sizes(server, data_dir):
     message = failure(server.add("a.bin", CONTENT), pinned=False, size=10 * free)
     assert str(data_dir) in message and f"{10 * free} bytes are needed" in message and "are free" in message
     assert not server.requests
+
+
+@pytest.mark.parametrize("validator", ["ETag", "Last-Modified"])
+def test_a_file_replaced_during_a_download_is_fetched_from_its_start(server, validator):
+    def replace():
+        server.add("a.bin", CONTENT[::-1])
+        server.headers[validator] = '"new"'
+
+    server.script, server.headers[validator] = ["cut", replace], '"old"'
+    assert fetch(server.add("a.bin", CONTENT), pinned=False) == CONTENT[::-1]
+    assert [asked for _, asked in server.requests] == [None, "bytes=100000-"]

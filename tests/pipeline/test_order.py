@@ -149,3 +149,36 @@ def test_a_peek_does_not_count_whatever_follows_it():
     shuffled = source(8).shuffle(seed=0)
     list(shuffled.batch(2).take(1).map(abs).prefetch().as_tensors())
     assert plain(shuffled) == plain(shuffled.epoch(0))
+
+
+def draw(element, rng):
+    return int(rng.integers(2**62))
+
+
+def test_two_random_maps_with_one_seed_draw_different_numbers():
+    rows = Dataset.from_arrays(np.arange(50)).random_map(draw, seed=7)
+    pairs = list(rows.random_map(lambda first, rng: (first, draw(None, rng)), seed=7))
+    assert len({number for pair in pairs for number in pair}) == 100
+
+
+@pytest.mark.parametrize("share", ["distributed_batch", "shard"])
+def test_ranks_draw_different_numbers_after_they_take_their_share(share):
+    rows = Dataset.from_arrays(x=np.arange(64))
+    shares = [
+        rows.distributed_batch(8, 4, rank) if share == "distributed_batch" else rows.shard(4, rank).batch(2)
+        for rank in range(4)
+    ]
+    assert len({number for each in shares for number in each.random_map(draw)}) == 4 * 8
+
+
+def test_a_windowed_shuffle_changes_its_shards_and_its_rows_each_epoch():
+    builder = numbers()
+    stored = builder.as_dataset("train")[:]["id"]
+    shard_of = dict(
+        zip(stored, np.repeat(range(99), (builder.info.splits["train"].shard_lengths + [0] * 99)[:99]), strict=True)
+    )
+    by_shard = builder.as_dataset("train").shuffle(seed=0, shard_window=1)
+    first, second = ([shard_of[row["id"]] for row in by_shard] for _ in range(2))
+    assert list(dict.fromkeys(first)) != list(dict.fromkeys(second))
+    one_shard = builder.as_dataset("train[:1shard]").shuffle(seed=0, shard_window=1)
+    assert plain(one_shard) != plain(one_shard)

@@ -27,6 +27,7 @@ HELPER = "FACTOR = 2\ndef scale(x): return x * FACTOR"
         ({"mine.py": BUILDER.replace("+ 0", "+ 1")}, "built\n11"),
         ({"helper.py": HELPER.replace("2", "30")}, "built\n150"),
         ({"number.txt": "60"}, "built\n120"),
+        ({"number.txt": "6"}, "built\n12"),  # The size is the same.
     ],
 )
 def test_only_a_real_change_rebuilds(tmp_path, python, edit, printed, monkeypatch):

@@ -1,0 +1,32 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+import nock
+from nock.core.builder import location_of
+from tests.builders import numbers, plain
+
+
+@pytest.fixture
+def remote():
+    return numbers(data_dir=f"memory://{uuid.uuid4().hex}")
+
+
+def copies():
+    return list(Path(os.environ["NOCK_CACHE_DIR"]).rglob("*.arrow*"))
+
+
+def test_a_fetched_shard_with_one_changed_value_is_refused(remote):
+    shard, folder = remote.info.splits["test"].shards[0], location_of(remote).folder
+    folder.write(shard.file, [folder.read(shard.file).replace(b"row 10", b"cow 10", 1)])
+    with pytest.raises(nock.NockError, match=f"{shard.file} is damaged: its SHA-256"):
+        remote.as_dataset("test")[0]
+    assert not copies()
+
+
+def test_the_cache_keeps_to_its_size_and_the_rows_are_the_same(remote, monkeypatch):
+    monkeypatch.setenv("NOCK_CACHE_SIZE", "20000")
+    assert plain(remote.as_dataset("train").shuffle(seed=0)) == plain(numbers().as_dataset("train").shuffle(seed=0))
+    assert 0 < sum(path.stat().st_size for path in copies()) <= 20000
