@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -14,9 +15,12 @@ from nock.core import registry
 from nock.core.builder import DatasetBuilder, StoredBuilder, location_of, recipe_of
 from nock.core.prepare import staleness
 from nock.datasets import CATALOG
-from nock.errors import InvalidTypeError, InvalidValueError, unknown
-from nock.store import reading
+from nock.errors import InvalidTypeError, InvalidValueError, MissingExtraError, StorageError, unknown
+from nock.store import files, manifest, reading
+from nock.store.location import Location
+from nock.store.version import Version
 from nock.system import settings
+from nock.system.buckets import open_folder
 
 PathName = str | os.PathLike[str]
 NAME = r"(\w[\w.-]*)(?:/(\w[\w.=+-]*))?(?::([\d*]+\.[\d*]+\.[\d*]+))?"
@@ -47,6 +51,8 @@ def builder(
             return stored
     if isinstance(name, (str, os.PathLike)) and os.fspath(name).endswith(".py"):
         return _made(registry.from_file(os.fspath(name)), data_dir, options)
+    if isinstance(name, (str, os.PathLike)) and not options and (prepared := _prepared_at(os.fspath(name))):
+        return prepared
     from nock.importing.builder import Files
 
     plain = match and "." not in name.partition(":")[0] and not os.path.exists(name.partition("/")[0])
@@ -64,9 +70,12 @@ def _made(cls: Any, data_dir: PathName | None, options: dict[str, Any]) -> Datas
     try:
         return cls(data_dir=data_dir, **options)  # type: ignore[no-any-return]
     except TypeError as error:
-        if keyword := re.search("unexpected keyword argument '(.*?)'", str(error)):
+        # The same words may come from a slip within the builder's own code.
+        takers = {"ImportOptions", *(base.__name__ for base in cls.__mro__)}
+        keyword = re.search(r"(\w+)\.__init__\(\) got an unexpected keyword argument '(.*?)'", str(error))
+        if keyword and keyword[1] in takers and keyword[2] in options:
             raise InvalidTypeError(
-                f"Neither nock.load nor the builder of {cls.name} knows the keyword {keyword[1]!r}."
+                f"Neither nock.load nor the builder of {cls.name} knows the keyword {keyword[2]!r}."
             ) from None
         raise
     except InvalidValueError:
@@ -74,6 +83,20 @@ def _made(cls: Any, data_dir: PathName | None, options: dict[str, Any]) -> Datas
         if options.get("version") and (stored := _stored(cls.name, data_dir, options)):
             return stored
         raise
+
+
+def _prepared_at(path: str) -> StoredBuilder | None:
+    """The dataset whose own folder this is."""
+    if re.match("https?://", path) or not path:
+        return None
+    folder = open_folder(settings.data_dir(path))
+    with contextlib.suppress(StorageError, MissingExtraError):
+        if re.match(rb'\s*{\s*"format": *"nock"', folder.read(files.MANIFEST) or b""):
+            stored = manifest.read(folder) or {}
+            if "name" in stored:
+                parts = stored["name"], stored["config"], Version(stored["version"]), stored["max_examples"]
+                return StoredBuilder(Location(folder.location, *parts, at=folder.location))
+    return None
 
 
 def _stored(name: str, data_dir: PathName | None, options: dict[str, Any]) -> StoredBuilder | None:

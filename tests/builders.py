@@ -7,6 +7,7 @@ import wave
 import zipfile
 
 import numpy as np
+import pyarrow.parquet
 from PIL import Image
 
 import nock
@@ -117,3 +118,15 @@ def write(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(_bytes(content))
     return folder
+
+
+def parquet(table, **options):
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(table), buffer, **options)
+    return buffer.getvalue()
+
+
+def array_file(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()

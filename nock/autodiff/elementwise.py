@@ -58,7 +58,7 @@ abs = _define(np.abs, lambda g, out, x: g * np.sign(x.numpy()), operands=alike)
 
 
 def _won(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return g * ((a.numpy() > b.numpy()) + (a.numpy() == b.numpy()) / 2)  # type: ignore[no-any-return]
+    return masked(g, ~(a.numpy() < b.numpy())) * (1 - (a.numpy() == b.numpy()) / 2)  # type: ignore[no-any-return]
 
 
 def _sigmoid(x: np.ndarray) -> Any:
@@ -77,9 +77,12 @@ def _relu(x: np.ndarray) -> Any:
     return np.maximum(x, np.zeros(x.shape[-3:] if x.ndim > 3 else x.shape[-1:], x.dtype))
 
 
-@primitive(lambda g, out, x, keep: masked(g, keep))
-def masked(x: np.ndarray, keep: np.ndarray) -> Any:
-    return x * keep
+def select(x: np.ndarray, keep: np.ndarray) -> Any:
+    """x where `keep` is true, and 0 elsewhere, even where x is infinite. Done on the bits, it is quicker than where."""
+    return np.asarray(x.view(f"u{x.itemsize}") * keep).view(x.dtype)
+
+
+masked: Callable[..., Tensor] = primitive(lambda g, out, x, keep: masked(g, keep))(select)
 
 
 sigmoid = _define(_sigmoid, lambda g, out, x: g * out * (1 - out))

@@ -85,10 +85,23 @@ def operation(forward: Callable[..., Any], gradients: Any) -> Callable[..., Tens
         if mode.recording and out.dtype.kind == "f":
             for each in inputs:
                 if isinstance(each, Tensor) and each.requires_grad:
-                    return tensor_of(out, Step(gradients, inputs, arrays, options))
+                    kept = tuple(map(_snapshot, inputs))
+                    arrays = [each.numpy() if isinstance(each, Tensor) else each for each in kept]
+                    return tensor_of(
+                        out, Step(gradients, kept, arrays, {name: _snapshot(each) for name, each in options.items()})
+                    )
         return tensor_of(out)
 
     return apply
+
+
+def _snapshot(operand: Any) -> Any:
+    """An operand as it is now. Its owner may fill it with the next batch before the gradient needs it."""
+    if isinstance(operand, Tensor):
+        return operand if operand.requires_grad else tensor_of(_snapshot(operand.numpy()))
+    if isinstance(operand, np.ndarray):
+        return operand.copy("K") if operand.flags.writeable else operand
+    return tuple(map(_snapshot, operand)) if type(operand) is tuple else operand
 
 
 def _explained(error: Exception, name: str, arrays: list[Any]) -> Exception:
@@ -114,7 +127,8 @@ def walk_back(
             heapq.heappush(waiting, (tensor.made_by.order, key))
         totals[key] = tensor, share
 
-    with recording(record):
+    # An infinite slope, as that of sqrt at 0, is often masked further back.
+    with recording(record), np.errstate(divide="ignore"):
         credit(output, seed)
         while waiting:
             tensor, g = totals.pop(heapq.heappop(waiting)[1])

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from nock.autodiff.elementwise import exp
+from nock.autodiff.elementwise import exp, masked
 from nock.autodiff.engine import primitive
 from nock.autodiff.shaping import broadcast_to
 from nock.autodiff.tensor import Tensor, as_floats, as_tensor
@@ -18,27 +19,38 @@ def _kept(reduced: Tensor, x: Tensor, axis: Any) -> Tensor:
     return reduced.reshape(tuple(1 if each in axes else size for each, size in enumerate(x.shape)))
 
 
+def _in_single_precision(function: Callable[..., Tensor], x: Tensor, *options: Any) -> Tensor:
+    """A float16 sum overflows past 65,504, and stops growing by ones past 2,048."""
+    return function(x.astype(np.float32), *options).astype(x.dtype)
+
+
 @primitive(lambda g, out, x, axis=None, keepdims=False: broadcast_to(_kept(g, x, axis), x.shape))
 def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """The sum."""
+    if getattr(x, "dtype", None) == np.float16:
+        return np.sum(x, axis, np.float32, keepdims=keepdims).astype(np.float16)
     return np.sum(x, axis, keepdims=keepdims)
 
 
 def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The mean. That of integers or booleans is float32."""
-    total = sum(x := as_tensor(x), axis, keepdims)
+    if (x := as_tensor(x)).dtype == np.float16:
+        return _in_single_precision(mean, x, axis, keepdims)
+    total = sum(x, axis, keepdims)
     return total / (x.size // total.size if total.size else 1)
 
 
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The mean squared distance from the mean."""
+    if (x := as_tensor(x)).dtype == np.float16:
+        return _in_single_precision(var, x, axis, keepdims)
     centred = x - mean(x, axis, True)
     return mean(centred * centred, axis, keepdims)
 
 
 def _among_ties(g: Tensor, out: Tensor, x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
     ties = x.numpy() == _kept(out, x, axis).numpy()
-    return _kept(g, x, axis) * (ties / ties.sum(axis, keepdims=True))  # type: ignore[no-any-return]
+    return masked(_kept(g, x, axis) / ties.sum(axis, keepdims=True), ties)
 
 
 @primitive(_among_ties)
@@ -68,7 +80,10 @@ def _logsumexp(x: np.ndarray, axis: Any, keepdims: bool) -> Any:
 
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """log(sum(exp(x))), without overflow."""
-    return _logsumexp(*as_floats(x), axis, keepdims)
+    (x,) = as_floats(x)
+    return (
+        _in_single_precision(_logsumexp, x, axis, keepdims) if x.dtype == np.float16 else _logsumexp(x, axis, keepdims)
+    )
 
 
 @primitive(lambda g, out, x, axis: g - exp(out) * sum(g, axis, True))
@@ -79,7 +94,8 @@ def _log_softmax(x: np.ndarray, axis: Any) -> Any:
 
 def log_softmax(x: Any, axis: Any = -1) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
-    return _log_softmax(*as_floats(x), axis)
+    (x,) = as_floats(x)
+    return _in_single_precision(_log_softmax, x, axis) if x.dtype == np.float16 else _log_softmax(x, axis)
 
 
 def softmax(x: Any, axis: Any = -1) -> Tensor:

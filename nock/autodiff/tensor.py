@@ -63,6 +63,9 @@ class Tensor:
         self.made_by, self._tracked, self.grad = None, False, None
         if requires_grad:
             self.requires_grad = True
+        elif self._data is not data and self._data.dtype.kind == "f" and is_tracked(data):
+            joined_up = as_tensor(data).astype(self._data.dtype)
+            self.made_by, self._tracked = joined_up.made_by, joined_up.requires_grad
 
     @property
     def requires_grad(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nock.autodiff.elementwise import select
 from nock.autodiff.engine import primitive
 from nock.autodiff.products import affine
 from nock.autodiff.tensor import Tensor, as_floats
@@ -112,7 +113,8 @@ def _spread(x: np.ndarray, *, windows: Windows, weights: Sequence[Any]) -> Any:
     out = np.zeros(windows.shape, x.dtype)
     overlap = windows.size[0] > windows.stride[0] or windows.size[1] > windows.stride[1]
     for view, weight in zip(windows.views(out), weights, strict=True):
-        view[...] = view + x * weight if overlap else x * weight
+        share = select(x, weight) if isinstance(weight, np.ndarray) else x * weight
+        view[...] = view + share if overlap else share
     return out
 
 

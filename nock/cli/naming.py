@@ -13,7 +13,15 @@ from nock.store import upkeep
 from nock.store.location import Location
 from nock.system import settings
 
-_TYPES: dict[str, Any] = {"text": str, "int": np.int64, "float": np.float64, "bool": bool, "image": None, "audio": None}
+_TYPES: dict[str, Any] = {
+    "text": str,
+    "int": np.int64,
+    "float": np.float64,
+    "bool": bool,
+    "image": None,
+    "audio": None,
+    "json": None,
+}
 
 data_dir = click.option(
     "--data-dir", metavar="DIR", help="Where data is kept: a folder or a URL. Default: NOCK_DATA_DIR."
@@ -27,7 +35,12 @@ def _features(context: click.Context, option: click.Parameter, given: tuple[str,
     for name, _, kind in (each.rpartition("=") for each in given):
         if not name or kind.removesuffix("?") not in _TYPES:
             raise click.BadParameter(f"write COLUMN=TYPE, where TYPE is one of {', '.join(_TYPES)}.")
-        made = {"text": features.Text(), "image": features.Image(), "audio": features.Audio(dtype=np.float32)}
+        made = {
+            "text": features.Text(),
+            "image": features.Image(),
+            "audio": features.Audio(dtype=np.float32),
+            "json": features.Json(),
+        }
         feature = made.get(kind.removesuffix("?")) or _TYPES[kind.removesuffix("?")]
         declared[name] = features.Optional(feature) if kind.endswith("?") else feature
     return declared or None
@@ -59,6 +72,7 @@ _OPTIONS = [
     click.option("--quoting/--no-quoting", default=None, help="Your files: whether quotes enclose fields."),
     click.option("--encoding", metavar="NAME", help="Your files: their encoding. Default: UTF-8."),
     click.option("--input-format", "format", metavar="NAME", help="Your files: their format, if no suffix says."),
+    click.option("--config", metavar="NAME", help="Your files: one of the configs that they hold."),
     click.option("--skip-unreadable", is_flag=True, help="Your files: leave out those that cannot be read."),
 ]
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from nock.columns.kinds import Bits, Blobs, Nullable, Strings, count, objects
 from nock.columns.ragged import Ragged, ragged_of
+from nock.columns.tree import Records
 from nock.errors import InvalidTypeError
 
 _types = pa.types
@@ -26,6 +27,8 @@ def to_array(column: Any, validity: pa.Buffer | None = None) -> pa.Array:
     length = count(column)
     if isinstance(column, Nullable):
         return to_array(column.values, _pack(column.valid[:]))
+    if type(column) is Records and validity is None:
+        return to_array(dict(column), _pack(column.valid))
     if isinstance(column, dict):
         children = [to_array(child) for child in column.values()]
         kind = pa.struct([(name, child.type) for name, child in zip(column, children, strict=True)])
@@ -45,12 +48,20 @@ def to_array(column: Any, validity: pa.Buffer | None = None) -> pa.Array:
         child = to_array(array.reshape(length * array.shape[1], *array.shape[2:]))
         return pa.Array.from_buffers(pa.list_(child.type, array.shape[1]), length, [validity], children=[child])
     if array.dtype.hasobject:
-        inferred = pa.array([item.tolist() if isinstance(item, (np.ndarray, Ragged)) else item for item in array])
+        inferred = pa.array([_listed(item) for item in array])
         return inferred.cast(pa.large_string()) if _types.is_string(inferred.type) else inferred
     if array.dtype == "datetime64[D]":
         return pa.Array.from_buffers(pa.date32(), length, [validity, _buffer(array.view(np.int64).astype(np.int32))])
     data = _pack(array) if array.dtype == bool else _buffer(array)
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), length, [validity, data])
+
+
+def _listed(item: Any) -> Any:
+    """Times stay NumPy's, since Python's have no nanoseconds."""
+    if isinstance(item, Ragged) or (isinstance(item, np.ndarray) and (item.dtype.kind in "OmM" and item.ndim)):
+        return list(map(_listed, item))
+    is_day = isinstance(item, np.datetime64) and item.dtype == "M8[D]"
+    return item.tolist() if isinstance(item, np.ndarray) or is_day else item
 
 
 def _buffer(array: np.ndarray) -> pa.Buffer:
@@ -66,13 +77,11 @@ def from_batch(batch: pa.RecordBatch) -> dict[str, Any]:
 
 
 def from_array(array: pa.Array) -> Any:
-    """A read-only column over the array's memory. Offsets are not checked here: a gatherer checks those it reads."""
-    if _types.is_dictionary(array.type):
-        values = array.dictionary  # Arrow cannot take from views, which is how Polars holds categories.
-        array = (values.cast(pa.large_string()) if str(values.type) == "string_view" else values).take(array.indices)
-    elif isinstance(array.type, pa.BaseExtensionType):
-        array = array.storage
-    if str(array.type) in ("string_view", "null"):
+    """A read-only column over the memory of an array whose type is plain, as `arrow_types` has it.
+
+    Offsets are not checked here: a gatherer checks those it reads.
+    """
+    if _types.is_null(array.type):
         array = array.cast(pa.large_string())
     values = _values(array)
     return Nullable(values, _bits(array, 0)) if array.null_count else values
@@ -161,7 +170,8 @@ def over_leaves(values: Any, offsets: np.ndarray) -> Any:
 
 def with_gaps(values: Any, valid: np.ndarray) -> Any:
     if isinstance(values, dict):
-        return {name: with_gaps(child, valid) for name, child in values.items()}
+        gapped = {name: with_gaps(child, valid) for name, child in values.items()}
+        return Records(gapped, valid & getattr(values, "valid", True))
     out = objects(values, len(valid))
     out[~valid] = None
     return out

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +16,10 @@ from nock.errors import InvalidValueError, OutOfBoundsError, whole_number
 
 _rows = kernel.load("rows")
 _Self = TypeVar("_Self", bound="Ragged")
+
+
+def _as_dense(method: str) -> Callable[..., Any]:
+    return lambda rows, *arguments, **options: getattr(np.asarray(rows), method)(*arguments, **options)
 
 
 class Ragged:
@@ -98,6 +102,8 @@ class Ragged:
             is_tree = type(self.values) is dict
             values = tree.map_leaves(operator.itemgetter(span), self.values) if is_tree else self.values[span]
             return ragged_of(values, bounds - first, shapes, type(self))
+        if isinstance(index, tuple) and any(isinstance(each, slice) or each is ... for each in index):
+            return np.asarray(self)[index]
         if isinstance(index, (slice, list)) or np.ndim(index):
             return self._take(np.arange(len(self))[index])
         row = operator.index(index)
@@ -156,6 +162,12 @@ class Ragged:
         if len({row.shape for row in self}) > 1:
             raise InvalidValueError("These rows differ in shape, so they make no array. Use .pad() or padded_batch().")
         return np.asarray(self.pad(), dtype)
+
+    # A batch whose rows happen to be of one shape does arithmetic as the array that it equals.
+    __add__, __radd__, __sub__, __rsub__, __mul__, __rmul__, __truediv__, astype, sum, mean, max, min, reshape = map(
+        _as_dense,
+        "__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__ astype sum mean max min reshape".split(),
+    )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Ragged):

@@ -12,7 +12,10 @@ from nock.columns.ragged import Ragged
 
 
 class Spec:
-    """A shape, with None for an axis that varies, and a dtype, which is `str` or `bytes` for text and raw bytes."""
+    """A shape, with None for an axis that varies, and a dtype, which is `str` or `bytes` for text and raw bytes.
+
+    The dtype `object` is for a JSON value, whose dicts and lists are not branches of the element.
+    """
 
     __slots__ = ("dtype", "optional", "shape")
 
@@ -31,7 +34,7 @@ class Spec:
 
     def empty(self) -> Any:
         """A batch of no rows."""
-        dtype = object if self.optional or self.dtype in (str, bytes) else self.dtype
+        dtype = object if self.optional or self.dtype in (str, bytes, object) else self.dtype
         if not self.variable:
             return np.empty((0, *self.shape), dtype)
         return Ragged(np.empty((0, *[size or 0 for size in self.shape[1:]]), dtype), [0])
@@ -69,3 +72,12 @@ Specs = Spec | dict[str, Any] | tuple[Any, ...] | None  # A tree of them. None s
 def map_known(function: Callable[[Spec], Spec], specs: Specs) -> Specs:
     """Changes each spec in a tree. None stands for what is not known, and stays so."""
     return tree.map_leaves(lambda spec: None if spec is None else function(spec), specs)  # type: ignore[no-any-return]
+
+
+def is_json(spec: object) -> bool:
+    return isinstance(spec, Spec) and spec.dtype is object
+
+
+def varying_axes(shape: tuple[int | None, ...]) -> int:
+    """The number of leading axes that holds all those that vary."""
+    return max((place for place, size in enumerate(shape, 1) if size is None), default=0)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nock.columns import tree
-from nock.columns.kinds import Bits, Column, Nullable, freeze, objects
+from nock.columns.kinds import Bits, Column, Nullable, count, freeze, objects
 from nock.columns.ragged import Ragged, as_array, offsets_of, padded_batches, ragged_of
+from nock.columns.spec import Specs, is_json
 from nock.errors import InvalidValueError
 
 __all__ = ["concatenate", "split", "stack", "unstack"]
@@ -18,7 +20,16 @@ __all__ = ["concatenate", "split", "stack", "unstack"]
 
 def concatenate(parts: Sequence[Any]) -> Any:
     """The rows of several columns of one structure, in turn."""
-    return parts[0] if len(parts) == 1 else tree.map_across(_concatenate_leaves, parts)
+    return parts[0] if len(parts) == 1 else _concatenate(parts, ())
+
+
+def _concatenate(parts: Sequence[Any], path: tree.Path) -> Any:
+    if not isinstance(parts[0], (dict, tuple)) or any(isinstance(part, Nullable) for part in parts):
+        return _concatenate_leaves(path, list(parts))
+    made = tree.rebuild(parts[0], [_concatenate(group, (*path, key)) for key, group in tree.children(parts)])
+    if any(type(part) is tree.Records for part in parts):
+        return tree.Records(made, np.concatenate([getattr(part, "valid", [True] * count(part)) for part in parts]))
+    return made
 
 
 def _concatenate_leaves(path: tree.Path, parts: list[Any]) -> Any:
@@ -29,7 +40,7 @@ def _concatenate_leaves(path: tree.Path, parts: list[Any]) -> Any:
     first = parts[0]
     joined: Any
     if len(set(map(_form, parts))) > 1:
-        return _stack_leaves(path, list(itertools.chain(*parts)), True)
+        return _stack_leaves(path, list(itertools.chain(*parts)), lambda: 1)
     if isinstance(first, Ragged):
         offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
         shapes = None if first.shapes is None else np.concatenate([part.shapes for part in parts])
@@ -48,12 +59,30 @@ def _form(column: Any) -> Any:
     return type(column), column.shape[1:]
 
 
-def stack(elements: Sequence[Any], is_ragged: Callable[[tree.Path, Any], bool]) -> Any:
-    """Elements as one batch. A leaf becomes a `Ragged` if its rows differ in shape or `is_ragged(path, first)`."""
-    return tree.map_across(lambda path, rows: _stack_leaves(path, rows, is_ragged(path, rows[0])), elements)
+def stack(
+    elements: Sequence[Any],
+    specs: Specs = None,
+    varies: Callable[[tree.Path], int] = lambda path: 0,
+    path: tree.Path = (),
+) -> Any:
+    """Elements as one batch. A leaf becomes a `Ragged` if its rows differ in shape, or if `varies(path)`."""
+    first = next((element for element in elements if element is not None), None)
+    if is_json(specs) and not specs.shape:  # type: ignore[union-attr]
+        return objects(elements, len(elements))
+    like = specs if first is None else first
+    if not isinstance(like, (Mapping, tuple)):
+        return _stack_leaves(path, list(elements), functools.partial(varies, path))
+    present = [element is not None for element in elements]
+    if has_gaps := not all(present) and isinstance(like, Mapping):
+        elements = [dict.fromkeys(like) if element is None else element for element in elements]
+    made = tree.rebuild(
+        elements[0],
+        [stack(group, tree.at(specs, (key,)), varies, (*path, key)) for key, group in tree.children(elements)],
+    )
+    return tree.Records(made, np.array(present)) if has_gaps else made
 
 
-def _stack_leaves(path: tree.Path, rows: list[Any], ragged: bool) -> Any:
+def _stack_leaves(path: tree.Path, rows: list[Any], varies: Callable[[], int]) -> Any:
     first = rows[0]
     try:
         if isinstance(first, (str, bytes)) or any(row is None for row in rows):
@@ -62,7 +91,7 @@ def _stack_leaves(path: tree.Path, rows: list[Any], ragged: bool) -> Any:
             if any(isinstance(row, Ragged) for row in rows):
                 return Ragged.from_rows(rows)
             arrays = rows if type(first) is np.ndarray else [as_array(row) for row in rows]
-            if arrays[0].ndim and (ragged or len({np.shape(array) for array in arrays}) > 1):
+            if arrays[0].ndim and (len({np.shape(array) for array in arrays}) > 1 or varies()):
                 joined = Ragged.from_rows(rows)
             else:
                 joined = np.array(arrays)  # type: ignore[assignment]
@@ -99,8 +128,14 @@ def _across(column: Column, iterate: Callable[[Any], Iterator[Any]]) -> Iterator
     # Built from `map` and `zip`, so that no Python frame runs for a row.
     if isinstance(column, dict):
         values = zip(*[_across(child, iterate) for child in column.values()], strict=False)
-        return map(dict, map(zip, itertools.repeat(list(column)), values))
+        pieces = map(dict, map(zip, itertools.repeat(list(column)), values))
+        return map(_unless_missing, pieces, iterate(column.valid)) if type(column) is tree.Records else pieces
     if isinstance(column, tuple):
         values = zip(*[_across(child, iterate) for child in column], strict=False)
         return map(column._make, values) if hasattr(column, "_make") else values
     return iterate(column)
+
+
+def _unless_missing(record: dict[str, Any], valid: Any) -> Any:
+    """One row or None, or a batch of them."""
+    return tree.Records(record, valid) if valid.ndim else record if valid else None

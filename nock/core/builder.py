@@ -254,10 +254,15 @@ class GeneratorBasedBuilder(DatasetBuilder):
 class StoredBuilder(DatasetBuilder):
     """Reads a prepared dataset whose builder's code is not at hand."""
 
+    _at: str | None = None
+
     def __init__(self, location: Location) -> None:
         self._root, self.name, self.version = location.root, location.name, location.version
         self.builder_config = BuilderConfig(location.config) if location.config else None
-        self._max_examples = location.max_examples
+        self._max_examples, self._at = location.max_examples, location.at
+
+    def _locate(self) -> Location:
+        return dataclasses.replace(super()._locate(), at=self._at)
 
     def _info(self) -> DatasetInfo:
         raise NotPreparedError(

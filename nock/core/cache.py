@@ -8,20 +8,20 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from nock import columns
 from nock.columns import tree
-from nock.columns.ragged import Ragged
-from nock.columns.spec import Spec
-from nock.core.prepare.fingerprint import Fingerprint
+from nock.columns.spec import Spec, Specs, is_json
+from nock.core.cache_types import Kinds
+from nock.core.prepare.fingerprint import PYTHON, Fingerprint
+from nock.core.prepare.tasks import read_shard
 from nock.errors import DamagedDataError, InvalidTypeError, InvalidValueError, NockError
 from nock.features import serial
-from nock.features.feature import Feature
-from nock.features.types.containers import FeaturesDict, Optional, Sequence
+from nock.features.types.containers import FeaturesDict
 from nock.features.types.tensor import Tensor
 from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import Node
@@ -40,25 +40,34 @@ def store(node: Node, path: str | os.PathLike[str] | None) -> StoredTable:
     if path is None:
         folder = Folder(_temporary())
         try:
-            table = _table(folder, _write(folder, node, ""), node)
+            table = _table(folder, _write(folder, node, {"cache": ""}), node)
         except BaseException:
             shutil.rmtree(folder.location, ignore_errors=True)
             raise
         weakref.finalize(folder, _discard, folder.location, os.getpid())
         return table
-    folder, key = Folder(os.path.abspath(os.path.expanduser(path))), _key(node)
-    with contextlib.suppress(DamagedDataError):
-        if (stored := manifest.read(folder)) and stored.get("cache") == key:
-            return _table(folder, stored, node)
-    with locks.hold(folder.location, folder.location):
+    folder, code = Folder(os.path.abspath(os.path.expanduser(path))), _code(node)
+    code.warn_if_blind("This cache")
+
+    def current() -> StoredTable | None:
         with contextlib.suppress(DamagedDataError):
-            if (stored := manifest.read(folder)) and stored.get("cache") == key:
+            stored = manifest.read(folder) or {}
+            is_other_python = stored.get("python", PYTHON) != PYTHON
+            if stored.get("cache") == str(code) or (is_other_python and stored["portable"] == str(_code(node, True))):
                 return _table(folder, stored, node)
+        return None
+
+    if found := current():
+        return found
+    with locks.hold(folder.location, folder.location):
+        if found := current():
+            return found
         if b'"cache"' not in (folder.read("manifest.json") or b'"cache"')[:200]:
             raise InvalidValueError(
                 f"{folder} holds a manifest.json that is no cache's. Give cache a folder of its own."
             )
-        return _table(folder, _write(folder, node, key), node)
+        keys = {"cache": str(code), "python": PYTHON, "portable": str(_code(node, True))}
+        return _table(folder, _write(folder, node, keys), node)
 
 
 def _temporary() -> str:
@@ -74,8 +83,8 @@ def _discard(location: str, pid: int) -> None:
         shutil.rmtree(location, ignore_errors=True)
 
 
-def _key(node: Node) -> str:
-    code = Fingerprint()
+def _code(node: Node, portable: bool = False) -> Fingerprint:
+    code = Fingerprint(portable=portable)
     for index, step in enumerate(node.walk()):
         features = getattr(step.table, "_features", None) if isinstance(step, Source) else None
         source = getattr(step.produce, "source", None) if isinstance(step, Feed) else None
@@ -84,51 +93,7 @@ def _key(node: Node) -> str:
         code.add(
             str(index), (step.label, str(step), step.rank, step.length, features, source, None if own else function)
         )
-    return str(code)
-
-
-def _feature(values: list[Any], declared: Spec | None) -> Feature:
-    """An axis is fixed only if the pipeline says so. `_Stacked` finds out whether the others ever vary."""
-    first = next((value for value in values if value is not None), None)
-    if isinstance(first, Ragged) and not declared:
-        declared = Spec.of(first)
-    spec = declared or Spec.of(first)
-    if not declared and (dtype := _common_dtype(values)) is not None and not isinstance(first, Ragged):
-        spec = Spec(spec.shape, dtype)
-    if spec.optional and spec.shape and any(_has_gaps(value, spec) for value in values):
-        items: Any = Optional(spec.dtype)
-        for _ in spec.shape:
-            items = Sequence(items)
-        return Optional(items) if any(value is None for value in values) else items
-    shape = spec.shape if declared else (None,) * len(spec.shape)
-    feature: Any = Tensor(shape=shape[isinstance(first, Ragged) :], dtype=spec.dtype)
-    feature = Sequence(feature) if isinstance(first, Ragged) else feature
-    return Optional(feature) if spec.optional or any(value is None for value in values) else feature
-
-
-def _common_dtype(values: list[Any]) -> np.dtype | None:
-    """What holds all these numbers. An empty list has no say, though NumPy calls it float64."""
-    arrays = (np.asarray(value) for value in values if isinstance(value, (int, float, list, np.ndarray, np.generic)))
-    try:
-        kinds = {array.dtype for array in arrays if array.size}
-    except ValueError:
-        return None
-    return np.result_type(*kinds) if kinds and all(kind.kind in "biuf" for kind in kinds) else None
-
-
-def _check_precision(feature: Any, values: list[Any]) -> None:
-    kept = getattr(feature, "feature", feature).dtype
-    if kept in (np.float16, np.float32) and (seen := _common_dtype(values)) and not np.can_cast(seen, kept):
-        raise InvalidTypeError(f"{seen} would be rounded to {kept}.")
-
-
-def _has_gaps(sequence: Any, spec: Spec) -> bool:
-    """Whether its items, and not only the whole of it, may be None."""
-    while isinstance(sequence, Ragged):
-        sequence = sequence.values
-    if not isinstance(sequence, np.ndarray) or not sequence.dtype.hasobject:
-        return False
-    return spec.dtype not in (str, bytes) or None in sequence
+    return code
 
 
 def _chunks(node: Node) -> Iterator[list[Any]]:
@@ -139,43 +104,88 @@ def _chunks(node: Node) -> Iterator[list[Any]]:
         yield chunk
 
 
-def _write(folder: Folder, node: Node, key: str) -> dict[str, Any]:
-    features: dict[str, Any] = {}
-    shapes: dict[str, set[Any]] = {}
-    like: Any = None
+class _Columns:
+    """Takes elements apart into numbered columns. `layout` is an element with each column's name in its place."""
+
+    def __init__(self, specs: Specs) -> None:
+        self.specs = specs
+        self.layout: Any = None
+        self.were_present: set[str] = set()  # Marks of dicts that first went missing after some rows were written.
+        self.names: dict[tree.Path, str] = {}
+        self.kinds: dict[str, Kinds] = {}
+        self.shapes: dict[str, set[Any]] = {}
+
+    def of(self, elements: list[Any]) -> dict[str, list[Any]]:
+        held: dict[str, list[Any]] = {}
+        self.layout = self._apart(elements, self.layout, (), held)
+        for name in self.kinds.keys() - held.keys():  # It was all gaps, and has turned out to be a dict.
+            held[name] = [None] * len(elements)
+        return held
+
+    def _apart(self, values: list[Any], known: Any, path: tree.Path, held: dict[str, list[Any]]) -> Any:
+        spec, first = tree.at(self.specs, path), next((value for value in values if value is not None), None)
+        like = first if first is not None else spec if known is None else known
+        if is_json(spec) or not isinstance(like, (Mapping, tuple)):
+            if isinstance(known, (dict, tuple)):
+                tree.children([known, first])
+            return self._column(path, values, spec if isinstance(spec, Spec) else None, held)
+        present = [value is not None for value in values]
+        values = [dict.fromkeys(like) if value is None else value for value in values]
+        if isinstance(known, str) and self.kinds[known].is_blank():
+            known = tree.Records(dict.fromkeys(like), None)
+        groups = tree.children([like if known is None else known, *values])
+        made = tree.rebuild(
+            like if known is None else known,
+            [self._apart(group[1:], tree.at(known, (key,)), (*path, key), held) for key, group in groups],
+        )
+        if all(present) and type(known) is not tree.Records:
+            return made
+        if known is not None and type(known) is not tree.Records:
+            self.were_present.add(str(len(self.names)))
+        return tree.Records(made, self._column((*path, None), present, Spec((), np.dtype(bool)), held))
+
+    def _column(self, path: tree.Path, values: list[Any], spec: Spec | None, held: dict[str, list[Any]]) -> str:
+        name = self.names.setdefault(path, str(len(self.names)))
+        self.kinds.setdefault(name, Kinds(spec))
+        if spec is None and len(shapes := self.shapes.setdefault(name, set())) < 2:
+            shapes |= {getattr(value, "shape", None) for value in values}
+        held[name] = values
+        return name
+
+
+def _write(folder: Folder, node: Node, keys: dict[str, str]) -> dict[str, Any]:
+    found, features = _Columns(node.spec), dict[str, Any]()
     with Background() as background:
-        writer = ShardWriter(folder, "cache-00000", SHARD_BYTES, background)
+        writer, rounds = ShardWriter(folder, "cache-00000", SHARD_BYTES, background), itertools.count(1)
         for chunk in _chunks(node):
-            like = chunk[0] if like is None else like
-            stored: dict[str, Any] = {}
-
-            def encode(path: tree.Path, values: list[Any], stored: dict[str, Any] = stored) -> str:
-                name, values, declared = str(len(stored)), values[1:], tree.at(node.spec, path)
-                try:
-                    if name not in features:
-                        features[name], shapes[name] = _feature(values, declared), set()
-                    if declared is None and len(shapes[name]) < 2:
-                        shapes[name] |= {getattr(value, "shape", None) for value in values}
-                    if declared is None:
-                        _check_precision(features[name], values)
-                    stored[name] = features[name].encode_column(values)
-                except NockError as error:
-                    advice = "Its type comes from the first elements, so give them all one." if name in features else ""
-                    raise InvalidTypeError(
-                        error.problem, place=f"Cannot cache {tree.name(path)}", advice=advice
-                    ) from None
-                return name
-
-            layout = tree.map_across(encode, [like, *chunk])
-            writer.add(stored)
+            held, before = found.of(chunk), features
+            is_late = bool(before)
+            features = {}
+            for name in map(str, range(len(held))):
+                with _naming(found, name):
+                    gap = [None] * (is_late and name not in before and found.kinds[name].declared is None)
+                    features[name] = found.kinds[name].feature([*held[name], *gap])
+            if is_late and features != before:
+                shards = writer.finish()
+                writer = ShardWriter(folder, f"cache-{next(rounds):05}", SHARD_BYTES, background)
+                for earlier in _read_back(folder, shards, before):
+                    count = len(earlier["0"])
+                    for name in features.keys() - before.keys():
+                        is_flag = features[name].dtype == bool and found.kinds[name].declared is not None
+                        earlier[name] = [name in found.were_present if is_flag else None] * count
+                    writer.add(_encoded(found, features, earlier))
+            writer.add(_encoded(found, features, held))
         shards = writer.finish()
-    if like is None:
+    if not features:
         raise InvalidValueError("There is nothing to cache: this dataset is empty.")
-    fixed = {name: seen.pop() for name, seen in shapes.items() if len(seen) == 1 and type(features[name]) is Tensor}
+    steady = {name: seen.pop() for name, seen in found.shapes.items() if len(seen) == 1}
+    fixed = {name: shape for name, shape in steady.items() if type(features[name]) is Tensor and shape and all(shape)}
     facts = {
-        "cache": key,
-        "layout": _layout_json(layout),
-        "fixed": {name: shape for name, shape in fixed.items() if shape and all(shape)},
+        **keys,
+        "layout": _layout_json(found.layout),
+        "fixed": {
+            name: fixed[name] for path, name in found.names.items() if name in fixed and not _declared(node, path)
+        },
         "features": serial.to_json(FeaturesDict(features)),
         "splits": {"cache": {"shards": [shard._asdict() for shard in shards]}},
     }
@@ -184,15 +194,47 @@ def _write(folder: Folder, node: Node, key: str) -> dict[str, Any]:
     return facts
 
 
+def _declared(node: Node, path: tree.Path) -> bool:
+    return bool(getattr(node, "ragged", None) and node.varies(path))
+
+
+@contextlib.contextmanager
+def _naming(found: _Columns, name: str) -> Iterator[None]:
+    try:
+        yield
+    except NockError as error:
+        place = f"Cannot cache {tree.name(list(found.names)[int(name)])}"
+        raise InvalidTypeError(error.problem, place=place) from None
+
+
+def _encoded(found: _Columns, features: dict[str, Any], held: dict[str, list[Any]]) -> dict[str, Any]:
+    stored = {}
+    for name, feature in features.items():
+        with _naming(found, name):
+            stored[name] = feature.encode_column(held[name])
+    return stored
+
+
+def _read_back(folder: Folder, shards: list[Shard], features: dict[str, Any]) -> Iterator[dict[str, list[Any]]]:
+    """What was written before a column's type had to widen."""
+    for shard in shards:
+        stored = read_shard(folder, shard)
+        for start in range(0, shard.rows, 1024):
+            block = FeaturesDict(features).decode_column(columns.cut(stored, start, min(start + 1024, shard.rows)))
+            yield {name: list(column) for name, column in block.items()}
+
+
 def _layout_json(layout: Any) -> Any:
     if isinstance(layout, dict):
-        return {"dict": [[name, _layout_json(child)] for name, child in layout.items()]}
+        gaps = {"valid": layout.valid} if type(layout) is tree.Records else {}
+        return {"dict": [[name, _layout_json(child)] for name, child in layout.items()], **gaps}
     return [_layout_json(child) for child in layout] if isinstance(layout, tuple) else layout
 
 
 def _layout(saved: Any) -> Any:
     if isinstance(saved, dict):
-        return {name: _layout(child) for name, child in saved["dict"]}
+        fields = {name: _layout(child) for name, child in saved["dict"]}
+        return tree.Records(fields, saved["valid"]) if "valid" in saved else fields
     return tuple(map(_layout, saved)) if isinstance(saved, list) else saved
 
 
@@ -213,7 +255,9 @@ class _CachedTable(StoredTable):
 
     def select(self, names: list[str]) -> Any:
         layout = {name: self.layout[name] for name in names}
-        other: Any = super().select([column for _, column in tree.leaves(layout)])
+        needed: list[str] = []
+        tree.map_leaves(needed.append, layout)
+        other: Any = super().select(needed)
         other.layout = layout
         return other
 

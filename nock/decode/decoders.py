@@ -17,9 +17,9 @@ from nock.transforms.images import as_size, resize_into
 
 
 class SkipDecoding:
-    """Gives a photograph as the `bytes` of its file. A small image, which is stored as pixels, comes as a PNG."""
+    """Gives a photograph as the `bytes` of its file. Stored pixels come as a PNG, and a recording as a WAV."""
 
-    def reading(self, image: Image) -> Feature:
+    def reading(self, image: Feature) -> Feature:
         return _Undecoded(image)
 
 
@@ -37,7 +37,7 @@ class Resize:
 
 
 class _Undecoded(Feature):
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Feature) -> None:
         self.image = image
 
     @property
@@ -45,11 +45,7 @@ class _Undecoded(Feature):
         return Spec((), bytes)
 
     def decode_column(self, stored: Any) -> Column:
-        if isinstance(stored, Blobs):
-            return stored.decode()
-        from nock.features import pictures
-
-        return Blobs.join([pictures.encode(pixels) for pixels in stored]).decode()
+        return self.image.as_files(stored)  # type: ignore[return-value]
 
 
 class _Resized(Feature):
@@ -89,7 +85,8 @@ def apply(feature: Feature, decoders: Any, name: str = "") -> Feature:
     if isinstance(feature, Image) and isinstance(decoders, (SkipDecoding, Resize)):
         return decoders.reading(feature)
     if isinstance(decoders, SkipDecoding) and not isinstance(feature, Container):
-        return feature
+        # What is not a file has nothing to decode. Trying no rows makes a fault show now.
+        return feature if feature.as_files(feature.join_encoded([])) is None else decoders.reading(feature)
     raise InvalidTypeError(
         f"decoders maps an image's name to nock.decode.SkipDecoding() or Resize(...). {name or 'It'} has {decoders!r}."
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import os
@@ -22,6 +23,8 @@ from nock.errors import InvalidValueError, brief
 from nock.system import locks
 from nock.system.atomic import replacing
 from nock.system.folders import writing
+from nock.system.hashing import file_sha256
+from nock.system.sharing import make_folders
 
 MOST_DEPTH = 100
 _SMALL_MEMBER = 16 << 20
@@ -54,12 +57,12 @@ def members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
             yield name, content
 
 
-def _members(path: Path) -> Iterator[Member]:
+def _members(path: Path, encoding: str | None = None) -> Iterator[Member]:
     kind = kind_of(path)
     if kind not in ("zip", "tar"):
         raise InvalidValueError(f"{path} is not a tar or zip archive.")
     try:
-        yield from _zip_members(path) if kind == "zip" else _tar_members(path)
+        yield from _zip_members(path, encoding) if kind == "zip" else _tar_members(path)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InvalidValueError(f"Cannot read the archive {path}: {error}.") from error
 
@@ -77,13 +80,12 @@ def _link(name: str, target: str, path: Path) -> str:
     return _inside(posixpath.join(posixpath.dirname(name), target), path, name)
 
 
-def _zip_members(path: Path) -> Iterator[Member]:
+def _zip_members(path: Path, encoding: str | None) -> Iterator[Member]:
     with zipfile.ZipFile(path) as archive:
         if sum(each.file_size for each in archive.infolist()) > compression.most_unpacked(path.stat().st_size):
             raise compression.too_large(path)
-        for name, each in [(_inside(_zip_name(each), path), each) for each in archive.infolist()]:
-            if each.filename.endswith(("/", "\\")):
-                continue
+        named = [(_zip_name(each, path, encoding), each) for each in archive.infolist()]
+        for name, each in [(_inside(name, path), each) for name, each in named if not name.endswith(("/", "\\"))]:
             with archive.open(each) as file:
                 if stat.S_ISLNK(each.external_attr >> 16):
                     yield name, _link(name, os.fsdecode(file.read(4096)), path)
@@ -91,12 +93,35 @@ def _zip_members(path: Path) -> Iterator[Member]:
                     yield name, io.BytesIO(file.read()) if each.file_size <= _SMALL_MEMBER else file
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
-    """macOS and Info-ZIP write UTF-8 names without the flag that says so."""
-    try:
-        return member.filename if member.flag_bits & 0x800 else member.filename.encode("cp437").decode()
-    except UnicodeError:
+def _zip_name(member: zipfile.ZipInfo, path: Path, encoding: str | None) -> str:
+    """A name with no flag for UTF-8 is in cp437 by the standard, but most tools write their own system's encoding."""
+    name = member.orig_filename
+    if member.flag_bits & 0x800 or name.isascii():
         return member.filename
+    for tried in filter(None, ("utf-8", encoding)):
+        with contextlib.suppress(UnicodeError):
+            return name.encode("cp437").decode(tried)
+    if _is_western(name):
+        return name
+    if encoding is not None:
+        raise InvalidValueError(
+            f"The names in {path} are not {encoding.removesuffix('-sig')}.",
+            advice="Give their encoding: Japanese Windows writes {}, Chinese {} and Russian {}.",
+            options=[("encoding", "cp932"), ("encoding", "gbk"), ("encoding", "cp866")],
+        )
+    # The second byte of a Japanese or Chinese character may be that of a backslash.
+    return re.sub(r"(?<=[^\0-\x7f])\\", "＼", name)
+
+
+def _is_western(name: str) -> bool:
+    """Whether each character beyond ASCII is an accented letter in a word that is spelt as words are."""
+    words = [word for word in re.split(r"[ !-@_]", name) if not word.isascii()]
+    return all(
+        re.fullmatch(r"([A-Za-zÀ-ÿ]+\\?)+", word)
+        and re.search("[A-Za-z]", word)
+        and all(part.islower() or part.isupper() or part.istitle() for part in filter(None, word.split("\\")))
+        for word in words
+    )
 
 
 def _is_header(block: bytes) -> bool:
@@ -168,37 +193,43 @@ def _other_tar_members(stream: Any, path: Path) -> Iterator[Member]:
                 yield name, io.BytesIO(file.read()) if each.size <= _SMALL_MEMBER else file
 
 
-def extract(path: Path, folder: Path) -> Path:
-    """Unpacks once, aside, and renames the result into place."""
+def extract(path: Path, folder: Path, encoding: str | None = None) -> Path:
+    """Unpacks once, aside, and renames the result into place. `encoding` is that of a zip's names."""
     if not path.exists():
         raise InvalidValueError(f"Cannot extract {path}: there is no such file.")
     kind, status = kind_of(path), path.stat()
     if kind is None:
         return path
-    key = hashlib.sha256(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns}")).hexdigest()[:12]
+    key = hashlib.sha256(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns} {encoding}")).hexdigest()[:12]
     target, aside = folder / f"extracted-{key}", folder / f"extracted-{key}.part"
     if not target.exists():
         with locks.hold(str(folder.parent), str(target)):
             shutil.rmtree(aside, ignore_errors=True)
             if not target.exists():
                 with writing(aside), replacing(target, aside):
-                    _unpack(path, kind, aside)
+                    _unpack(path, kind, aside, encoding)
     return target / path.stem if kind == "compressed" else target
 
 
-def _unpack(path: Path, kind: str, folder: Path) -> None:
+def _unpack(path: Path, kind: str, folder: Path, encoding: str | None) -> None:
     if kind == "compressed":
         with compression.open_unpacked(path) as source, open(folder / path.stem, "wb") as file:
             return shutil.copyfileobj(source, file)
     links = []
     try:
-        for name, content in _members(path):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        for name, content in _members(path, encoding):
+            make_folders((folder / name).parent)
             if isinstance(content, str):
                 links.append((name, content))
             else:
+                before = file_sha256(folder / name) if (folder / name).is_file() else None
                 with open(folder / name, "wb") as file:
                     shutil.copyfileobj(content, file)
+                if before and before != file_sha256(folder / name):
+                    problem = f"The archive {path} holds two different files called {name!r}."
+                    if kind == "zip":
+                        raise InvalidValueError(problem, advice="Pack it again with a name for each.")
+                    warnings.warn(f"{problem} The later one replaces the earlier, as it does in tar.", stacklevel=2)
     except (
         tarfile.TarError,
         zipfile.BadZipFile,

@@ -6,6 +6,8 @@ import importlib
 import io
 import os
 import re
+import sys
+from collections.abc import Callable
 from typing import IO, Any
 
 from nock.errors import InvalidValueError
@@ -16,7 +18,7 @@ _CODECS = {
     rb"\x1f\x8b\x08": "isal.igzip",
     rb"BZh\d(1AY&SY|\x17rE8P)": "bz2",
     rb"\xfd7zXZ\0": "lzma",
-    rb"\(\xb5/\xfd": "zstd",
+    rb"\(\xb5/\xfd|[P-_]\*M\x18": "zstd",  # pzstd starts with a frame that is to be skipped.
 }
 
 
@@ -47,15 +49,45 @@ def open_unpacked(path: str | os.PathLike[str]) -> IO[bytes]:
     return unpacked(open(path, "rb"), path)
 
 
+def _stream(file: IO[bytes], codec: str) -> Any:
+    if codec == "zstd":
+        zstd = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+        return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: 31})
+    module = importlib.import_module(codec)
+    decompressor = getattr(module, f"{codec.upper()}Decompressor", None)
+    return _Streams(file, decompressor) if decompressor else module.open(file)
+
+
+class _Streams:
+    """xz or bzip2 streams in a row. Python's own readers stop without a word at padding, or at damage between two."""
+
+    def __init__(self, file: IO[bytes], decompressor: Callable[[], Any]) -> None:
+        self._file, self._new, self._current = file, decompressor, decompressor()
+
+    def readinto(self, buffer: memoryview) -> int:
+        while True:
+            data = b""
+            if self._current.eof:
+                data = self._current.unused_data.lstrip(b"\0")
+                while not data and (more := self._file.read(1 << 16)):
+                    data = more.lstrip(b"\0")
+                if not data:
+                    return 0
+                self._current = self._new()
+            elif self._current.needs_input and not (data := self._file.read(1 << 16)):
+                raise EOFError("it ends within a stream")
+            if content := self._current.decompress(data, len(buffer)):
+                buffer[: len(content)] = content
+                return len(content)
+
+
 class _Unpacking(io.RawIOBase):
-    def __init__(self, file: IO[bytes], codec: str, name: object) -> None:
-        self._file, self._name = file, name
-        self._left = most_unpacked(file.seek(0, os.SEEK_END))
+    def __init__(self, file: IO[bytes], codec: str, name: object, *, looks_ahead: bool = True) -> None:
+        self._file, self._codec, self._name, self._looks_ahead = file, codec, name, looks_ahead
+        self._most, self._done = most_unpacked(file.seek(0, os.SEEK_END)), 0
         file.seek(0)
-        if codec == "zstd":
-            self._stream = importlib.import_module("pyarrow").CompressedInputStream(file, "zstd")
-        else:
-            self._stream = importlib.import_module(codec).open(file)
+        self._owns = looks_ahead
+        self._stream = _stream(file, codec)
 
     def readable(self) -> bool:
         return True
@@ -65,10 +97,20 @@ class _Unpacking(io.RawIOBase):
             count = int(self._stream.readinto(memoryview(buffer)[: 1 << 22]))
         except Exception as error:  # Each codec has exceptions of its own.
             raise InvalidValueError(f"{self._name} is damaged or cut off: {error}.") from error
-        self._left -= count
-        if self._left < 0:
+        self._done += count
+        if self._done > self._most:
             raise too_large(self._name)
+        if self._looks_ahead and self._done > (4 << 20) + MOST_RATIO // 5 * self._file.tell():
+            self._look_ahead()
         return count
+
+    def _look_ahead(self) -> None:
+        """A file that expands this fast is measured first, which takes far less time than parsing up to the limit."""
+        self._looks_ahead, place, buffer = False, self._file.tell(), bytearray(1 << 22)
+        trial = _Unpacking(self._file, self._codec, self._name, looks_ahead=False)
+        while trial.readinto(buffer):
+            pass
+        self._file.seek(place)
 
     def readall(self) -> bytes:
         whole, buffer = io.BytesIO(), bytearray(1 << 20)
@@ -77,5 +119,6 @@ class _Unpacking(io.RawIOBase):
         return whole.getvalue()
 
     def close(self) -> None:
-        self._file.close()
+        if self._owns:
+            self._file.close()
         super().close()

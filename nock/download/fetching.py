@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
+from nock.download import pages
 from nock.download.resource import Resource
 from nock.errors import DownloadError, StorageError
 from nock.system import locks, messages, settings
@@ -31,6 +32,7 @@ class Fetcher:
     trusted: frozenset[str]
     again: bool = False
     fakes: Path | None = None  # In a test, the only place where files are sought.
+    names: dict[str, str] = dataclasses.field(default_factory=dict)  # What servers called the files, by URL.
 
     def cache_path(self, resource: Resource) -> Path:
         key = resource.sha256 or hashlib.sha256(resource.url.encode()).hexdigest()
@@ -51,7 +53,7 @@ class Fetcher:
         failures = []
         for place in [*[str(path) for path in copies if path.is_file()], *places]:
             try:
-                return self._from(place.removeprefix("file://"), resource, target, cancelled)
+                return self._from(settings.local_path(place), resource, target, cancelled)
             except DownloadError as error:
                 failures.append(f"  {messages.redact(place)}: {error}")
         raise DownloadError(
@@ -75,6 +77,8 @@ class Fetcher:
                 return target, self._checked(target, resource)
             part = target.with_name(f"{target.name}.part")
             with writing(target.parent):
+                if part.exists() and not os.access(part, os.W_OK):  # Another user began it.
+                    part.unlink()
                 check_space(target.parent, (resource.size or 0) - (part.stat().st_size if part.exists() else 0))
             for candidate in self._candidates(place, resource, part, cancelled):
                 try:
@@ -99,6 +103,7 @@ class Fetcher:
         limit = 4 * resource.size + (64 << 20) if resource.size and resource.sha256 and not self.trusted else None
         transfer = Transfer(url, part, pinned=bool(resource.sha256), limit=limit, cancelled=cancelled)
         transfer.run()
+        self.names[resource.url] = transfer.name or resource.file
         if transfer.resumed and not transfer.encoding:
             yield part
             part.unlink()
@@ -119,6 +124,10 @@ class Fetcher:
     def _checked(self, path: Path, resource: Resource) -> Resource:
         found = copy.copy(resource)
         found.sha256, found.size = file_sha256(path), path.stat().st_size
+        if not resource.sha256 and pages.names_data(resource.file):
+            with open(path, "rb") as file:
+                if pages.is_page(file.read(4096)):
+                    raise _Mismatch(pages.PROBLEM)
         if resource.sha256 not in (None, found.sha256):
             if found.sha256 not in self.trusted:
                 expected = f"{resource.size} bytes with " if resource.size is not None else ""

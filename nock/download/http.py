@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import email.message
+import functools
+import gzip
 import re
 import socket
 import threading
 import time
+import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO
+from urllib.parse import unquote, urlsplit
 
 import requests
 import urllib3
 
+from nock.download import pages
 from nock.errors import DownloadError, StorageError
 from nock.system import messages, settings
 from nock.system.folders import check_space, writing
@@ -38,6 +45,7 @@ class Transfer:
         self.url, self.part, self.pinned, self.limit, self.cancelled = url, part, pinned, limit, cancelled
         self.encoding = ""  # The Content-Encoding that the bytes in the part still have.
         self.resumed = False
+        self.name: str | None = None  # What the server calls the file.
         self._validator: str | None = None
 
     def run(self) -> None:
@@ -45,7 +53,12 @@ class Transfer:
         with requests.Session() as session:
             for attempt in range(1, MOST_ATTEMPTS + 1):
                 try:
-                    return self._attempt(session)
+                    self._attempt(session)
+                    if target := self._confirmation():
+                        self.url, self._validator = target, None
+                        self.part.unlink()
+                        self._attempt(session)
+                    return
                 except _Again as again:
                     failures, furthest = (0, self._held()) if self._held() > furthest else (failures + 1, furthest)
                     if failures >= ATTEMPTS or attempt == MOST_ATTEMPTS:
@@ -54,6 +67,11 @@ class Transfer:
 
     def _held(self) -> int:
         return self.part.stat().st_size if self.part.exists() else 0
+
+    def _confirmation(self) -> str | None:
+        with open(self.part, "rb") as file:
+            head = file.read(1 << 16)
+        return pages.confirmation(head, self.url) if pages.is_page(head) else None
 
     def _attempt(self, session: requests.Session) -> None:
         held = self._held() if (self.pinned or self._validator) and not self.encoding else 0
@@ -81,15 +99,19 @@ class Transfer:
         status, headers = response.status_code, response.headers
         told = f"HTTP {status} {response.reason}"
         if status in (408, 425, 429) or status >= 500:
-            after = headers.get("Retry-After", "")
-            raise _Again(told, int(after) if after.isdecimal() else 0)
+            raise _Again(told, retry_after(headers))
         if status == 416 or (status == 206 and not headers.get("Content-Range", "").startswith(f"bytes {held}-")):
             self.part.unlink(missing_ok=True)
             raise _Again(f"{told}, with the wrong range")
         if status not in (200, 206):
             raise DownloadError(told)
-        tag = headers.get("ETag")
-        self._validator = tag if tag and not tag.startswith("W/") else headers.get("Last-Modified")
+        tag, time_changed = headers.get("ETag"), headers.get("Last-Modified")
+        validator = tag if tag and not tag.startswith("W/") else time_changed
+        if status == 206 and held and validator and self._validator not in (None, tag, time_changed):
+            self.part.unlink(missing_ok=True)
+            raise _Again("the file changed while it was being fetched")
+        self._validator = validator or (self._validator if status == 206 else None)
+        self.name = _name_of(response)
         self.encoding = headers.get("Content-Encoding", "").lower().replace("identity", "")
         self.resumed = status == 206 and held > 0
         return held if status == 206 else 0
@@ -122,15 +144,57 @@ class Transfer:
 
     def decode(self, target: Path) -> None:
         """Writes the part without its Content-Encoding."""
-        from nock.download.compression import most_unpacked
+        from nock.download import compression
 
-        most = most_unpacked(self._held())
+        most = compression.most_unpacked(self._held())
         with writing(target.parent), open(self.part, "rb") as raw, open(target, "wb") as file:
-            body: Any = urllib3.HTTPResponse(raw, {"Content-Encoding": self.encoding}, preload_content=False)
             try:
-                for chunk in body.stream(_CHUNK, decode_content=True):
+                for chunk in _decoded(raw, self.encoding):
                     file.write(chunk)
                     if file.tell() > most:
                         raise DownloadError(f"its Content-Encoding expands past {most} bytes")
-            except urllib3.exceptions.DecodeError:
-                raise DownloadError(f"its content is not the {self.encoding} that it claims to be") from None
+            except (urllib3.exceptions.DecodeError, gzip.BadGzipFile, EOFError, zlib.error):
+                raise DownloadError(
+                    f"its content is cut off, or is not the {self.encoding} that it claims to be"
+                ) from None
+
+
+def _decoded(raw: IO[bytes], encoding: str) -> Iterator[bytes]:
+    """urllib3 takes a gzip or deflate body that is cut off for a whole one."""
+    if encoding in ("gzip", "x-gzip"):
+        yield from iter(functools.partial(gzip.GzipFile(fileobj=raw).read, _CHUNK), b"")
+    elif encoding == "deflate":
+        data = raw.read(_CHUNK)
+        stream = zlib.decompressobj(15 if data[:1] == b"x" else -15)  # Servers send it with a header or without.
+        while not stream.eof:
+            yield (content := stream.decompress(data, _CHUNK))
+            if not (data := stream.unconsumed_tail or raw.read(_CHUNK)) and not content and not stream.eof:
+                raise EOFError
+    else:
+        body = urllib3.HTTPResponse(raw, {"Content-Encoding": encoding}, preload_content=False)
+        yield from body.stream(_CHUNK, decode_content=True)
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """The seconds that a server asks for, as a number or as a date."""
+    with contextlib.suppress(urllib3.exceptions.InvalidHeader):
+        return urllib3.Retry().parse_retry_after(headers.get("Retry-After", ""))
+    return 0
+
+
+def _name_of(response: requests.Response) -> str:
+    header = email.message.Message()
+    header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
+    return re.split(r"[/\\]", header.get_filename() or unquote(urlsplit(response.url).path))[-1]
+
+
+def version_of(url: str) -> str | None:
+    """What tells one content of a URL from the next, or None if the server cannot be asked or gives no sign."""
+    with contextlib.suppress(requests.RequestException, urllib3.exceptions.HTTPError):
+        # Not HEAD, which a signed URL does not allow. The body is left unread.
+        headers = {"Accept-Encoding": "identity", "User-Agent": f"nock/{__version__}"}
+        with requests.get(url, headers=headers, stream=True, timeout=min(5, settings.timeout())) as response:
+            marks = [response.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Length")]
+            if response.ok and any(marks) and "html" not in response.headers.get("Content-Type", ""):
+                return str(marks[::2] if marks[0] else marks)
+    return None

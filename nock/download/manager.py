@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from nock.download import archives
 from nock.download.fetching import Fetcher
-from nock.download.resource import Resource
+from nock.download.resource import Resource, pin_key
 from nock.errors import DownloadError, InvalidTypeError, InvalidValueError, UnsupportedError, brief
 from nock.system import settings
 from nock.system.messages import redact
@@ -59,6 +59,7 @@ class DownloadManager:
     def __init__(self, fetcher: Fetcher, pins: Mapping[str, Resource], instructions: str | None, used: Used) -> None:
         self._fetcher, self._pins, self._instructions = fetcher, pins, instructions
         self._fetched, self._local = used.fetched, used.local
+        self._vague: dict[str, str] = {}
 
     @property
     def download_dir(self) -> Path:
@@ -87,7 +88,7 @@ class DownloadManager:
                 cancelled.set()
         for resource, (path, found) in zip(resources, fetched, strict=True):
             self._fetched[path] = found
-            if not resource.sha256 and not settings.is_url(resource.url.removeprefix("file://")):
+            if not resource.sha256 and not settings.is_url(settings.local_path(resource.url)):
                 self._local.append(str(path))
         paths = iter(fetched)
         return _each(lambda _: next(paths)[0], urls)
@@ -96,7 +97,16 @@ class DownloadManager:
         if not isinstance(given, (str, os.PathLike, Resource)):
             raise InvalidTypeError(f"A download is a URL, a path or a nock.download.Resource, not {brief(given)}.")
         resource = given if isinstance(given, Resource) else Resource(given)
-        pin = None if resource.sha256 else self._pins.get(resource.url) or self._pins.get(redact(resource.url))
+        url, key = resource.url, pin_key(resource.url)
+        pin = None if resource.sha256 else self._pins.get(url) or self._pins.get(key)
+        # Older files of checksums hid the whole query, and so may have one line for several URLs.
+        if not pin and not resource.sha256 and (pin := self._pins.get(redact(url))):
+            first = self._vague.setdefault(redact(url), key)
+            if first != key:
+                raise DownloadError(
+                    f"checksums.tsv has one line for several files at {redact(url)}. "
+                    "Pin each with `nock prepare --register-checksums`."
+                )
         if pin:
             resource, mirrors = copy.copy(resource), resource.mirrors or pin.mirrors
             resource.sha256, resource.size, resource.file, resource.mirrors = pin.sha256, pin.size, pin.file, mirrors
@@ -153,6 +163,7 @@ def read_checksums(path: str | None) -> dict[str, Resource]:
 
 
 def write_checksums(path: str, resources: list[Resource]) -> None:
-    fetched = {redact(each.url): each for each in resources if settings.is_url(each.url)}
-    pins = sorted((read_checksums(path) | fetched).items())
+    fetched = {pin_key(each.url): each for each in resources if settings.is_url(each.url)}
+    replaced = {redact(each.url) for each in resources}
+    pins = sorted(({url: pin for url, pin in read_checksums(path).items() if url not in replaced} | fetched).items())
     Path(path).write_text("".join(f"{url}\t{pin.size}\t{pin.sha256}\t{pin.file}\n" for url, pin in pins), "utf-8")

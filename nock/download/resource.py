@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,10 @@ from typing import Any
 
 from nock.errors import InvalidValueError
 from nock.system.messages import redact
+
+_CREDENTIAL = re.compile(
+    r"(?i)token|sig|secret|auth|credential|expire|policy|passw|(api|access)[-_]?key|key-pair|^x-(amz|goog)-|^s[etpvr]$"
+)
 
 
 class Resource:
@@ -56,3 +61,11 @@ def resource_from_facts(facts: Mapping[str, Any]) -> Resource:
     resource = Resource(facts["url"], sha256=facts["sha256"], size=facts["size"], file=facts["file"])
     resource.trusted_in_place_of = facts.get("trusted_in_place_of")
     return resource
+
+
+def pin_key(url: str) -> str:
+    """A URL as it may be stored. Its query is hidden, but a digest of what is not a credential tells files apart."""
+    from urllib.parse import parse_qsl
+
+    query = [pair for pair in parse_qsl(url.partition("?")[2], True) if not _CREDENTIAL.search(pair[0])]
+    return redact(url) + (f"#{hashlib.sha256(ascii(query).encode()).hexdigest()[:12]}" if query else "")

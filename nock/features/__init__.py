@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nock.features.types.class_label import ClassLabel as ClassLabel
     from nock.features.types.containers import FeaturesDict as FeaturesDict, Optional as Optional, Sequence as Sequence
     from nock.features.types.image import Image as Image
+    from nock.features.types.json_value import Json as Json
     from nock.features.types.tensor import Scalar as Scalar, Tensor as Tensor
     from nock.features.types.text import Text as Text
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,14 @@ class Feature:
     def before_build(self) -> None:
         """Fetches whatever encoding will need."""
 
+    def building(self, names: list[str]) -> AbstractContextManager[object]:
+        """Surrounds the encoding of a whole dataset, whose features have these names."""
+        return nullcontext()
+
+    def as_files(self, stored: Any) -> Column | None:
+        """Each value as the bytes of a file, if it is a picture or a recording."""
+        return None
+
     def after_load(self, declared: Callable[[], Feature | None]) -> None:
         """Takes what cannot be stored from the feature that the builder declares."""
 
@@ -132,7 +141,13 @@ def is_arrow(values: Any) -> bool:
 def from_arrow(values: Any) -> Any:
     from nock.columns import arrow
 
-    return arrow.from_array(values.combine_chunks() if hasattr(values, "chunks") else values)
+    return arrow.from_array(plain_arrow(values))
+
+
+def plain_arrow(values: Any) -> Any:
+    from nock.columns import arrow_types
+
+    return arrow_types.plain(values)
 
 
 def as_dtype(dtype: Any) -> Any:

@@ -1,14 +1,18 @@
 """Image files to pixels, as a viewer would show them: upright, and with transparency over white.
 
-Pillow reads every header and most formats. Ordinary JPEGs go to simplejpeg, which decodes straight into an array
-without holding the GIL.
+A file is checked once, when it is stored, and refused if its pixels would change. Pillow reads every header and most
+formats. Ordinary JPEGs go to simplejpeg, which decodes straight into an array without holding the GIL.
 """
 
 from __future__ import annotations
 
+import contextlib
 import io
 import math
-from typing import IO, Any
+import re
+import sys
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -22,32 +26,70 @@ _ORIENTATION = 0x0112
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
-def decode(data: Any, channels: int, dtype: np.dtype, at_least: tuple[int, int] | None = None) -> np.ndarray:
-    """Height x width x channels. With `at_least`, a JPEG is shrunk while it is decoded, to no less than that size."""
+@contextlib.contextmanager
+def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image = Image.open(file, formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"it has {image.width} x {image.height} pixels, and the limit is {MAX_PIXELS:,}")
-        turn = image.getexif().get(_ORIENTATION) if "exif" in image.info or image.format == "TIFF" else 1
+        yield image
+    except UnidentifiedImageError:
+        raise FeatureError(f"it is not one of {', '.join(FORMATS)}" if file.seek(0, 2) else "it is empty") from None
+    except FeatureError:
+        raise
+    except Exception as error:  # A damaged file can make Pillow's parsers raise nearly anything.
+        raise FeatureError(str(error).rstrip(".")) from None
+
+
+def _turn(image: Image.Image) -> Any:
+    """A viewer shows a picture whose EXIF block is damaged as it is stored."""
+    with contextlib.suppress(Exception):
+        return image.getexif().get(_ORIENTATION) if "exif" in image.info or image.format == "TIFF" else 1
+    return 1
+
+
+def decode(
+    data: Any, channels: int, dtype: np.dtype, at_least: tuple[int, int] | None = None, *, check: bool = False
+) -> np.ndarray:
+    """Height x width x channels. With `at_least`, a JPEG is shrunk while it is decoded, to no less than that size."""
+    with _opened(io.BytesIO(data)) as image:
+        turn = _turn(image)
         if image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB") and channels in (1, 3) and dtype == np.uint8:
             pixels = _jpeg(data, image, channels, at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least))
+        elif _is_deep(image):
+            pixels = _narrowed(_with_channels(_deep_pixels(data, image, check), channels), dtype, check)
         else:
             pixels = _converted(image, channels, dtype)
-    except UnidentifiedImageError:
-        raise FeatureError("it is empty" if not len(data) else f"it is not one of {', '.join(FORMATS)}") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise FeatureError(str(error).rstrip(".")) from None
+        if check:
+            _check_one_page(image)
     return pixels if image.format == "TIFF" else _upright(pixels, turn)  # Pillow turns a TIFF as it loads it.
 
 
-def size_of(file: IO[bytes]) -> tuple[int, int]:
-    """The upright height and width, from the header alone."""
-    try:
-        image = Image.open(file, formats=FORMATS)
-        turned = "exif" in image.info and image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise FeatureError(str(error)) from None
-    return image.size if turned else (image.height, image.width)
+def _check_one_page(image: Any) -> None:
+    """A TIFF's smaller pages are its thumbnails, and an MPO's further frames are a camera's extras."""
+    if image.format != "MPO" and (pages := getattr(image, "n_frames", 1)) > 1:
+        size = image.size
+        image.seek(1)
+        if image.format != "TIFF" or not (image.width < size[0] and image.height < size[1]):
+            raise FeatureError(f"it has {pages} pages or frames, and an Image holds one. Save each as a file")
+
+
+class Header(NamedTuple):
+    size: tuple[int, int]  # The upright height and width.
+    is_deep: bool  # Whether it has more than 8 bits a channel.
+    is_grey: bool
+
+
+def header_of(file: IO[bytes]) -> Header:
+    with _opened(file) as image:
+        turned = image.format != "TIFF" and _turn(image) in (5, 6, 7, 8)
+        return Header(image.size if turned else (image.height, image.width), _is_deep(image), image.mode[0] in "IF")
+
+
+def is_plain(file: IO[bytes]) -> bool:
+    """Whether it is one page of 8 bits with no palette."""
+    with _opened(file) as image:
+        return not (_is_deep(image) or image.mode == "P" or getattr(image, "n_frames", 1) > 1)
 
 
 def _jpeg(data: Any, image: Image.Image, channels: int, at_least: tuple[int, int] | None) -> np.ndarray:
@@ -63,20 +105,83 @@ def _jpeg(data: Any, image: Image.Image, channels: int, at_least: tuple[int, int
 
 
 def _converted(image: Image.Image, channels: int, dtype: np.dtype) -> np.ndarray:
-    if image.mode == "F":
-        levels = np.asarray(image)
-        if not (levels.min() >= 0 and levels.max() <= 1):
-            raise ValueError("its pixels are floats outside 0 to 1, which have no one scale. Store it as a Tensor")
-        image = Image.fromarray(np.rint(levels * 65535).astype(np.uint16))
-    if image.mode.startswith("I"):
-        grey = np.asarray(image).clip(0, 65535).astype(np.uint16)
-        if dtype == np.uint16 and channels in (1, 3):
-            return grey[:, :, None].repeat(channels, 2)
-        image = Image.fromarray(((grey.astype(np.uint32) + 128) // 257).astype(np.uint8))
+    if channels == 1 and image.mode == "P" and image.format != "GIF":
+        colours = np.reshape(image.getpalette() or [], (-1, 3))
+        if (colours != colours[:, :1]).any():  # A mask: its colours are only there to show its ids.
+            return np.asarray(image)[:, :, None].astype(dtype)
+    if image.mode == "LAB":
+        image = image.convert("RGB")
     if image.has_transparency_data and channels in (1, 3):
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     pixels = np.asarray(image.convert(_MODES[channels]))
     return pixels.reshape(*pixels.shape[:2], channels).astype(dtype, copy=False)
+
+
+def _layout(image: Any) -> str:
+    """How the file holds its pixels, in Pillow's words."""
+    arguments = image.tile[0].args if image.tile else ""
+    return str(arguments[0] if isinstance(arguments, tuple) else arguments)
+
+
+def _is_deep(image: Any) -> bool:
+    is_deep_ppm = image.format == "PPM" and isinstance(most := image.tile[0].args[-1], int) and most > 255
+    return bool(image.mode[0] in "IF" or re.search(";16[BLN]$", _layout(image)) or is_deep_ppm)
+
+
+def _deep_pixels(data: Any, image: Any, check: bool) -> np.ndarray:
+    """Values up to 65,535, as grey or colour with or without alpha."""
+    layout = _layout(image)
+    if image.mode[0] in "IF":
+        pixels = np.asarray(image)[:, :, None]
+        if check and (pixels != np.nan_to_num(pixels).clip(0, 65535).round()).any():
+            raise FeatureError("its pixels are not all whole numbers from 0 to 65,535. Store it as a Tensor")
+        if image.mode == "F" and (pixels % 1).any():  # Older data may hold floats from 0 to 1.
+            pixels = np.rint(pixels * 65535)
+    elif layout == "LA;16B":
+        pixels = _unpacked_as(data, "RGBA").view(">u2")
+    elif layout.startswith(("RGB;", "RGBA;")):
+        # Pillow keeps one byte of each value. Told that they are in the other order, it gives the other byte.
+        is_big = layout[-1] == "B" or (layout[-1] == "N" and sys.byteorder == "big")
+        pixels = np.asarray(image).astype(np.uint16) << 8 | _unpacked_as(data, layout[:-1] + "BL"[is_big])
+    elif check:
+        raise FeatureError(f"nock cannot keep the 16 bits of a colour {image.format} like this. Save it as PNG")
+    else:
+        pixels = np.asarray(image.convert("RGB")).astype(np.uint16) * 257
+    if (clear := image.info.get("transparency")) is not None and pixels.shape[2] in (1, 3):
+        pixels = np.dstack([pixels, (pixels != clear).any(axis=2) * 65535])
+    return pixels.clip(0, 65535).astype(np.uint16)
+
+
+def _unpacked_as(data: Any, layout: str) -> np.ndarray:
+    image: Any = Image.open(io.BytesIO(data), formats=FORMATS)
+    image.tile = [
+        tile._replace(args=(layout, *tile.args[1:]) if isinstance(tile.args, tuple) else layout) for tile in image.tile
+    ]
+    return np.asarray(image)
+
+
+def _with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    """What Pillow does for 8 bits: transparency goes over white, and grey is the luma of ITU-R 601."""
+    if pixels.shape[2] == channels:
+        return pixels
+    has_alpha = pixels.shape[2] in (2, 4)
+    colour, alpha = (
+        (pixels[:, :, :-1], pixels[:, :, -1:]) if has_alpha else (pixels, np.full_like(pixels[:, :, :1], 65535))
+    )
+    if has_alpha and channels in (1, 3):
+        colour = 65535 - (65535 - colour) * (alpha / 65535)
+    if channels < 3 and colour.shape[2] == 3:
+        colour = colour @ np.array([[0.299], [0.587], [0.114]])
+    colour = colour.repeat(3, 2) if channels > 2 and colour.shape[2] == 1 else colour
+    return np.rint(np.dstack([colour, alpha]) if channels in (2, 4) else colour).astype(np.uint16)  # type: ignore[no-any-return]
+
+
+def _narrowed(pixels: np.ndarray, dtype: np.dtype, check: bool) -> np.ndarray:
+    if dtype == np.uint16:
+        return pixels
+    if check and (pixels % 257).any():
+        raise FeatureError("it has 16 bits a channel, which uint8 would not keep. Declare Image(dtype=np.uint16)")
+    return ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
 
 
 def _upright(pixels: np.ndarray, turn: Any) -> np.ndarray:
@@ -96,6 +201,12 @@ def encode(pixels: np.ndarray) -> bytes:
 
 
 def from_pillow(image: Any) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, "TIFF" if image.mode in ("CMYK", "YCbCr") else "PNG", exif=image.getexif())
+    buffer, is_png = io.BytesIO(), image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B")
+    try:
+        exif = Image.Exif()
+        if (turn := _turn(image)) in range(2, 9):
+            exif[_ORIENTATION] = turn
+        (image.convert("RGB") if image.mode == "HSV" else image).save(buffer, "PNG" if is_png else "TIFF", exif=exif)
+    except (OSError, ValueError) as error:
+        raise FeatureError(f"a Pillow image of mode {image.mode} cannot be stored: {error}.") from None
     return buffer.getvalue()

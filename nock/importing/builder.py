@@ -12,17 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
 from nock.core.prepare.recipe import Recipe
-from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, brief
+from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, NockError, brief
 from nock.features import serial
 from nock.features.types.containers import as_feature
 from nock.importing.formats import table_formats
-from nock.importing.options import ImportOptions, WrongGuess
+from nock.importing.options import ARCHIVE, ImportOptions, WrongGuess
 from nock.store.info import DatasetInfo
 from nock.store.manifest import Manifest
-from nock.system import messages, settings
+from nock.system import messages, patterns, settings
 
 if TYPE_CHECKING:
     from nock.download.manager import DownloadManager
+
+REVISION = 1
 
 
 class Files(GeneratorBasedBuilder, register=False):
@@ -53,14 +55,29 @@ class Files(GeneratorBasedBuilder, register=False):
         config = BuilderConfig(hashlib.sha256(described.encode()).hexdigest()[:12])
         super().__init__(data_dir=data_dir, config=config, max_examples=max_examples)
         self._import: dict[str, Any] = {"paths": paths, "options": chosen, "plan": None}
-        absent = [
-            path for path in self._inputs if not (settings.is_url(path) or os.path.exists(path) or _matches(path))
-        ]
+        absent = [path for path in self._inputs if not (settings.is_url(path) or patterns.local(path)[1])]
         if absent and not self.is_prepared():
             raise MissingFileError(f"No file or folder matches {absent[0]}.")
 
     def _make_recipe(self) -> Recipe:
-        return dataclasses.replace(super()._make_recipe(), published=False, inputs=self._inputs, run=self._run)
+        return dataclasses.replace(
+            super()._make_recipe(),
+            published=False,
+            inputs=self._inputs,
+            run=self._run,
+            revision=REVISION,
+            is_sound=self._is_sound,
+        )
+
+    def _is_sound(self, stored: Manifest) -> bool:
+        from nock.importing import revisions
+
+        if any(map(settings.is_url, self._inputs)) or any(map(ARCHIVE.search, self._inputs)):
+            return False
+        try:
+            return revisions.is_sound(stored, self._plan(thorough=False), self)
+        except NockError:
+            return False
 
     def _plan(self, *, thorough: bool) -> Any:
         from nock.importing.finding import plan
@@ -89,15 +106,13 @@ class Files(GeneratorBasedBuilder, register=False):
         return stored
 
 
-def _matches(pattern: str) -> bool:
-    import glob
-
-    return next(glob.iglob(pattern, recursive=True), None) is not None
-
-
 def _paths(source: Any, data_files: Any) -> dict[str | None, list[str]]:
     """Absolute paths by split. Under None, the splits are still to be found."""
-    base = os.fspath(source) if data_files is not None and isinstance(source, (str, os.PathLike)) else ""
+    base = (
+        settings.local_path(os.fspath(source))
+        if data_files is not None and isinstance(source, (str, os.PathLike))
+        else ""
+    )
     given = source if data_files is None else data_files
     paths: dict[str | None, list[str]] = {}
     for split, listed in given.items() if isinstance(given, Mapping) else [(None, given)]:
@@ -108,7 +123,7 @@ def _paths(source: Any, data_files: Any) -> dict[str | None, list[str]]:
             or not all(isinstance(path, (str, os.PathLike)) and path for path in listed)
         ):
             raise InvalidTypeError(f"Expected a dataset's name, or one or more paths, not {brief(listed)}.")
-        paths[split] = [_absolute(os.fspath(path).removeprefix("file://"), base) for path in listed]
+        paths[split] = [_absolute(settings.local_path(os.fspath(path)), base) for path in listed]
     if not paths:
         raise InvalidValueError("data_files names no files.")
     return paths

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nock.columns import arrow
+from nock.columns import arrow, arrow_types
 
-TEXT = pa.large_string()
+TEXT = arrow_types.TEXT
 _WIDER = {
     pa.null(): (pa.bool_(), pa.int64(), pa.float64()),
     pa.bool_(): (pa.bool_(),),

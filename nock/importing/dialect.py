@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from nock.download import pages
 from nock.errors import InvalidValueError, brief
 from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions
@@ -33,7 +34,8 @@ class Dialect:
     unnamed: frozenset[str]
     skip_lines: int
     decimal_mark: str | None  # None if nothing shows whether 1,234 is above a thousand.
-    spaced: bool  # A space follows each separator.
+    spaced: bool  # Spaces follow the separators, and are no part of the cells.
+    empty_cells: bool  # An empty line is a row, as it is in a file of one column.
 
 
 def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -> Dialect:
@@ -47,7 +49,10 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
     default = "\t" if entry.format == "tsv" else ","
     given_delimiter = options.delimiter or (declared[1] if declared else None)
     choices = [given_delimiter] if given_delimiter else dict.fromkeys([default, *"\t;|,"])
-    parsed = {each: _rows(sample, each, quoting, cut)[bool(declared) :] for each in choices}
+    if pages.is_page(sample[:4096].encode()):
+        raise InvalidValueError(f"{entry}: {pages.PROBLEM}.")
+    spacing = {each: _is_spaced(sample, each, quoting) for each in choices}
+    parsed = {each: _rows(sample, each, quoting, cut, spacing[each])[bool(declared) :] for each in choices}
     delimiter = max(parsed, key=lambda each: _regularity(parsed[each]))
     rows = parsed[delimiter]
     if not any(any(row) for _, row in rows):
@@ -75,7 +80,9 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
             options=[("column_names", ...), ("header", True)],
         )
     unnamed = frozenset(name for name, own in zip(names, given, strict=True) if not own)
-    spaced = any(first[1:]) and all(cell.startswith(" ") for row in (first, *body) for cell in row[1:] if cell)
+    lines = [bool(row) for _, row in rows[start:]]
+    is_double_spaced = len(lines) > 3 and all(lines[::2]) and not any(lines[1::2])
+    empty_cells = len(names) == 1 and not is_double_spaced
     skip = line if has_header else rows[start - 1][0] if start else int(bool(declared))
     mark = options.decimal or ("." if point else "," if comma else "." if delimiter == "," else None)
     if not mark and (doubtful := next(filter(_may_be_grouped, cells), None)):
@@ -93,18 +100,30 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
         report.notes[f"total {entry}"] = (
             f"{entry.name}: its last row, {body[-1][0]!r}, may be a sum, and is kept as an example."
         )
-    return Dialect(delimiter, quoting, names, unnamed, skip, mark, spaced)
+    return Dialect(delimiter, quoting, names, unnamed, skip, mark, spacing[delimiter], empty_cells)
 
 
-def reader(lines: Iterable[str], delimiter: str, quoting: bool, *, strict: bool = False) -> Any:
+def reader(lines: Iterable[str], delimiter: str, quoting: bool, spaced: bool, *, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     return csv.reader(
-        lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE, strict=strict
+        lines,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
+        skipinitialspace=spaced,
+        strict=strict,
     )
 
 
-def _rows(sample: str, delimiter: str, quoting: bool, cut: bool) -> Rows:
-    lines = reader(io.StringIO(sample.replace("\0", " "), newline=""), delimiter, quoting)
+def _is_spaced(sample: str, delimiter: str, quoting: bool) -> bool:
+    """Whether a space follows each separator, but for those before a quote or an empty cell."""
+    mark, head = re.escape(delimiter), sample[:SAMPLE_CHARACTERS]
+    bare = re.sub(rf'(?<![^{mark}\r\n])( *)"[^"]*(?:""[^"]*)*("|$)', r'\1"', head) if quoting else head
+    header = next((line for line in bare.splitlines() if delimiter in line), "")
+    return delimiter != " " and f"{delimiter} " in header and not re.search(rf'{mark}[^ "{mark}\r\n]', bare)
+
+
+def _rows(sample: str, delimiter: str, quoting: bool, cut: bool, spaced: bool) -> Rows:
+    lines = reader(io.StringIO(sample.replace("\0", " "), newline=""), delimiter, quoting, spaced)
     rows = [(lines.line_num, row) for row in itertools.islice(lines, SAMPLE_ROWS)]
     return rows[:-1] if cut and len(rows) > 1 else rows
 

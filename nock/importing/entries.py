@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     family: str | None  # Its format if each file may be an example, and otherwise "table".
     split: str | None = None
     folder: str = ""  # The first folder within its split.
+    is_sidecar: bool = False  # It holds one record, about the picture or recording that shares its name.
 
     def __str__(self) -> str:
         return messages.redact(self.path)

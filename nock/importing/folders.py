@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,22 +20,32 @@ from nock.features.feature import Feature
 from nock.importing import formats
 from nock.importing.joining import Item, Join, composed
 from nock.importing.options import ImportOptions, WrongGuess
-from nock.importing.report import Report, class_names
+from nock.importing.report import Report, class_names, some
 from nock.store.info import Builder, DatasetInfo
 from nock.system.messages import counted
 
 PART_FILES = 1000
+_INPUTS = re.compile(r"(?i)(.*[-_ ]|jpeg|png)?(im(a?ge?)?s?|rgb|inputs?|frames?|originals?|volumes?)([-_ ].*|tr|ts)?")
+_TARGETS = re.compile(
+    r"(?i)(.*[-_ ]|ped)?(masks?|labels?|ann(otation)?s?|gt(fine)?|ground[-_ ]?truths?|targets?"
+    r"|seg(mentation)?s?(class|object)?|depths?|trimaps?|mattes?)([-_ ].*|tr|ts)?"
+)
 
 
 class FolderPlan:
     def __init__(self, join: Join, options: ImportOptions, report: Report) -> None:
-        self.kind = kind = join.kind
+        self.kind, kind = join.kind, join.column
+        self.column = kind
         self.options, self.report, self._surveyed = options, report, False
         self.items = join.items()
         self.columns, self.label = join.columns, join.label
         if options.label not in (None, "label") and not self.label:
             raise unknown("column", options.label, [kind, "label"], advice="No table beside the files names them.")
         folders = {entry.folder for _, entry, _ in self.items} - {""}
+        if not isinstance(options.features.get("label"), features.ClassLabel) and not self.columns:
+            _refuse_masks(folders)
+        if join.by_stem and "label" in self.columns and len(folders) > 1 and options.label is None:
+            join.rename("label", "label_in_json", self.items)
         if "label" not in self.columns and not self.label and len(folders) > bool(self.columns):
             self.columns["label"] = options.features.get("label") or features.ClassLabel(
                 names=class_names(map(composed, folders))
@@ -52,7 +63,10 @@ class FolderPlan:
                 self.items[place] = f"{key}\0{seen[entry.split, key]}", entry, others
         declared, entries = options.features.get(kind), [entry for _, entry, _ in self.items]
         self.feature: Feature
-        self.feature, beside = (declared, {}) if declared else _whole(kind).feature(entries, report)
+        # A declared Audio with no rate still needs the rates beside it.
+        is_whole = declared is not None and getattr(declared, "sample_rate", True)
+        inferred, beside = (declared, {}) if is_whole else _whole(self.kind).feature(entries, report)
+        self.feature = declared or inferred  # type: ignore[assignment]
         for name, values in beside.items():
             self.columns[name] = features.Scalar(np.int64)
             for (_, _, others), value in zip(self.items, values, strict=True):
@@ -100,8 +114,8 @@ class FolderPlan:
         return DatasetInfo(
             builder=builder,
             description=f"Imported from {len(self.items):,} {self.kind} files.",
-            features=copy.deepcopy({self.kind: self.feature, **self.columns}),
-            supervised_keys=(self.kind, self.label) if self.label else None,
+            features=copy.deepcopy({self.column: self.feature, **self.columns}),
+            supervised_keys=(self.column, self.label) if self.label else None,
             metadata={"import": self.report.facts()},
         )
 
@@ -119,14 +133,26 @@ class FolderPlan:
         return self.report.summary(info)
 
 
+def _refuse_masks(folders: set[str]) -> None:
+    """`images/1.jpg` and `masks/1.png` are two sides of one example."""
+    inputs, targets = ({name for name in folders if pattern.fullmatch(name)} for pattern in (_INPUTS, _TARGETS))
+    if targets and inputs - targets:
+        raise InvalidValueError(
+            f"The folders {some(sorted(inputs | targets))} look like the sides of one example, and not like classes.",
+            advice="Load a table that has their paths in each row, and declare those columns as Image in {}.",
+            options=[("features", ...)],
+        )
+
+
 def generate(items: list[Item], kind: str, encoding: str) -> Iterator[tuple[str, Any]]:
+    column = formats.known()[kind].column
     for key, entry, others in items:
         try:
-            yield key, {kind: _whole(kind).content(entry, encoding), **others}
+            yield key, {column: _whole(kind).content(entry, encoding), **others}
         except MissingExtraError:
             raise
         except NockError as error:
-            if getattr(error, "path", (kind,))[:1] == (kind,):
+            if getattr(error, "path", (column,))[:1] == (column,):
                 raise WrongGuess from error
             raise
 

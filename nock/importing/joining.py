@@ -9,11 +9,11 @@ from collections import Counter
 from typing import Any
 
 from nock import features
+from nock.columns import Strings
 from nock.errors import InvalidValueError, NockError
-from nock.importing import splitting, tables
+from nock.importing import formats, splitting, tables
 from nock.importing.entries import Entry
-from nock.importing.options import ImportOptions, WrongGuess
-from nock.importing.reader import Reader
+from nock.importing.options import ImportOptions
 from nock.importing.report import Report, some
 from nock.system.messages import counted
 
@@ -33,7 +33,10 @@ class Join:
         self, kind: str, entries: list[Entry], beside: list[Entry], options: ImportOptions, report: Report
     ) -> None:
         self.kind, self.entries, self.beside, self.report = kind, entries, beside, report
-        self.options = dataclasses.replace(options, features={k: v for k, v in options.features.items() if k != kind})
+        self.column = formats.known()[kind].column
+        self.options = dataclasses.replace(
+            options, features={k: v for k, v in options.features.items() if k != self.column}
+        )
         self.columns: dict[str, Any] = {}
         self.label: str | None = None
         self._names: set[str] = set()  # The columns that name files.
@@ -43,10 +46,33 @@ class Join:
             for key in {entry.name, base, posixpath.splitext(base)[0]}:
                 self._index.setdefault(composed(key).casefold(), []).append(entry)
         # A competition's sample submission names the test files, with made-up answers.
-        candidates = [table for table in beside if "submission" not in table.name.lower()][:MOST_TABLES]
-        self.naming = {table: column for table in candidates if (column := self._naming_column(table))}
+        candidates = [table for table in beside if "submission" not in table.name.lower()]
+        stems = {posixpath.splitext(entry.name)[0]: entry for entry in entries if beside}
+        # A sidecar, `1.json` beside `1.jpg`, needs no column to name its file.
+        self.by_stem = {
+            table._replace(is_sidecar=True): file
+            for table in candidates
+            if table.format == "json"
+            and (file := stems.get(stem := table.name[:-5]) or stems.get(posixpath.splitext(stem)[0]))
+        }
+        sidecars = {table.path for table in self.by_stem}
+        candidates = [table for table in candidates if table.path not in sidecars]
+        # Tables past the first hundred count only if some of those do.
+        found = {table: self._naming_column(table) for table in candidates[:MOST_TABLES]}
+        found |= {table: self._naming_column(table) for table in candidates[MOST_TABLES:] * any(found.values())}
+        self.naming = {table: column for table, column in found.items() if column}
+        self._keep_tables_of_splits()
         if not any(map(_is_metadata, self.naming)):
             self._drop_strays()
+        if self.naming or 2 * len(self.by_stem) < len(entries):
+            self.by_stem = {}
+        self.naming |= dict.fromkeys(self.by_stem, "")
+
+    def _keep_tables_of_splits(self) -> None:
+        """Beside train.tsv and test.tsv, a table such as Common Voice's validated.tsv lists the same files again."""
+        own = [table for table in self.naming if table.split or splitting.named_by(table)]
+        if len({table.split or splitting.named_by(table) for table in own}) > 1:
+            self.naming = {table: self.naming[table] for table in own}
 
     def _find(self, table: Entry, value: Any) -> Entry | None:
         name, here = composed(str(value)).strip().replace("\\", "/"), posixpath.dirname(table.name)
@@ -62,17 +88,10 @@ class Join:
                 return found[0]
         return None
 
-    def _reader(self, table: Entry) -> Reader:
-        reader = tables.reader_of(table, self.options)
-        reader.start(Report())
-        return reader
-
     def _naming_column(self, table: Entry) -> str | None:
         try:
-            first = next(
-                (block for block in self._reader(table).blocks(None, tables.Shape().schema) if len(block)), None
-            )
-        except (NockError, WrongGuess):
+            first = tables.first_block(table, self.options)
+        except NockError:
             if _is_metadata(table):
                 raise
             return None
@@ -94,12 +113,12 @@ class Join:
         named: set[Entry | None] = set()
         for table, column in self.naming.items():
             try:
-                for block in self._reader(table).blocks(None, tables.Shape().schema):
+                for block in tables.over_blocks(table, self.options, list):
                     if asked & set(map(str.casefold, block.column_names)):
                         return
                     if column in block.column_names:
                         named.update(self._find(table, value) for value in block[column].to_pylist())
-            except (NockError, WrongGuess):
+            except NockError:
                 return  # The import itself says what is wrong.
         covered, sizes = (Counter(entry.split for entry in held if entry) for held in (named, self.entries))
         if self.naming and all(2 * covered[split] < size for split, size in sizes.items()):
@@ -111,44 +130,61 @@ class Join:
 
     def items(self) -> list[Item]:
         """A row for each file that the tables name, and for each file of a split that they say nothing of."""
-        self.report.ignored += [table.name for table in self.beside if table not in self.naming]
+        used = {table.path for table in self.naming}
+        self.report.ignored += [table.name for table in self.beside if table.path not in used]
         if not self.naming:
             return [(entry.name, entry, {}) for entry in self.entries]
         self.report.notes["joined"] = f"Columns come from {some(table.name for table in self.naming)}."
         items = self._rows()
         listed, splits = {entry.path for _, entry, _ in items}, {entry.split for _, entry, _ in items}
         unlisted = [entry for entry in self.entries if entry.path not in listed]
+        if self.by_stem:
+            splits = set()
         if left := [entry.name for entry in unlisted if entry.split in splits]:
             self.report.ignored += left
             self.report.notes["unlisted"] = f"Left out {counted(len(left), 'file')} in no table: {some(left)}."
         items += self._without_rows([entry for entry in unlisted if entry.split not in splits])
         if not any(table.split for table in self.naming):
             items.sort(key=lambda item: splitting.order(str(item[1].split)))
-        if self.kind in self.columns:  # The table's own column of that name makes way for the content.
-            self.columns[f"{self.kind}_name"] = self.columns.pop(self.kind)
-            for _, _, row in items:
-                row[f"{self.kind}_name"] = row.pop(self.kind)
+        if self.column in self.columns:  # The table's own column of that name makes way for the content.
+            self.rename(self.column, f"{self.column}_name", items)
         return items
 
+    def rename(self, old: str, new: str, items: list[Item]) -> None:
+        self.columns[new] = self.columns.pop(old)
+        for _, _, row in items:
+            row[new] = row.pop(old)
+
     def _rows(self) -> list[Item]:
-        own = {table: table.split or splitting.named_by(table) for table in self.naming}
+        listed = [table._replace(split=table.split or splitting.named_by(table)) for table in self.naming]
         # Files in one heap take their splits from train.csv and test.csv.
-        divides = len(set(own.values()) - {None}) > 1 and {entry.split for entry in self.entries} == {"train"}
-        listed = [table._replace(split=own[table] or "train") for table in self.naming]
-        plan = tables.TablePlan(listed, self.options, self.report)
+        divides = not self.by_stem and len({table.split for table in listed} - {None}) > 1
+        divides &= {entry.split for entry in self.entries} == {"train"}
+        if divides and not any(table.split for table in self.naming):
+            listed = splitting.told_apart(listed, self.report)
+        plan = tables.TablePlan(
+            [each._replace(split=each.split or "train") for each in listed], self.options, self.report
+        )
         plan.survey()
         self.columns, self.label = plan.features(), plan.shape.label
-        self._names = {plan.shape.name_of(column) for column in self.naming.values()}
-        items, absent = [], []
+        self._names = {plan.shape.name_of(column) for column in self.naming.values() if column}
+        items, absent, first_table = [], [], dict[tuple[str, str | None], Entry]()
         for (table, column), reader in zip(self.naming.items(), plan.readers, strict=False):
             for block in tables.generate([(reader, None)], plan.shape, self.columns):
-                held = [each.to_pylist() if hasattr(each, "to_pylist") else each for each in block.columns.values()]
+                held = [_values(each, self.columns[name]) for name, each in block.columns.items()]
                 for row in (dict(zip(block.columns, values, strict=True)) for values in zip(*held, strict=True)):
-                    named = row[plan.shape.name_of(column)]
-                    if file := self._find(table, named):
-                        items.append((file.name, file._replace(split=reader.entry.split) if divides else file, row))
-                    else:
+                    named = row[plan.shape.name_of(column)] if column else None
+                    if not (file := self.by_stem.get(table) or self._find(table, named)):
                         absent.append(f"{table.name}: {named}")
+                        continue
+                    file = file._replace(split=reader.entry.split) if divides else file
+                    if (other := first_table.setdefault((file.path, file.split), table)) != table:
+                        raise InvalidValueError(
+                            f"{other} and {table.name} both name {file.name}, which would come twice.",
+                            advice="Give the files and one of the tables in {}.",
+                            options=[("data_files", ...)],
+                        )
+                    items.append((file.name, file, row))
         if absent and not self.options.skip_unreadable:
             raise InvalidValueError(
                 f"These rows name no file, or several: {some(absent)}.",
@@ -162,14 +198,22 @@ class Join:
         if not entries:
             return []
         splits = some(dict.fromkeys(entry.split for entry in entries))
-        self.report.notes["rowless"] = f"No table names the files of {splits}, so their columns are empty."
+        self.report.notes["rowless"] = (
+            f"No table names {counted(len(entries), 'file')} of {splits}, so their columns are empty."
+        )
         named = {name for name in self._names if self.columns[name].type_name == "Text"}
         gaps = {name: -1 if each.type_name == "ClassLabel" else None for name, each in self.columns.items()}
         for name in gaps.keys() - named:
-            if self.columns[name].type_name not in ("ClassLabel", "Optional"):
+            if self.columns[name].type_name not in ("ClassLabel", "Optional", "Json"):
                 self.columns[name] = features.Optional(self.columns[name])
         return [(entry.name, entry, gaps | dict.fromkeys(named, entry.name)) for entry in entries]
 
 
 def _is_metadata(table: Entry) -> bool:
     return "metadata" in table.name.lower()
+
+
+def _values(column: Any, feature: Any) -> Any:
+    if isinstance(column, Strings):
+        return feature.decode_column(column)
+    return column.to_pylist() if hasattr(column, "to_pylist") else column

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.\w+)$", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +22,7 @@ class ImportOptions:
     encoding: str = "utf-8-sig"
     format: str | None = None
     skip_unreadable: bool = False
+    config: str | None = None
 
 
 class WrongGuess(Exception):

@@ -10,53 +10,43 @@ from typing import Any
 import pyarrow as pa
 
 from nock import features
-from nock.columns import arrow
+from nock.columns import arrow, arrow_types, tree
+from nock.columns.ragged import offsets_of
 from nock.errors import InvalidValueError
 from nock.features.feature import Feature
+from nock.features.types.containers import Container
 from nock.importing.cells import TEXT
 
-MOST_DEPTH = 30  # Arrow's readers stop at 64 levels, and a stored list can take two.
 MOST_FIELDS = 10_000
 _is = pa.types
 
 
-def _plain(kind: pa.DataType, depth: int) -> pa.DataType:
-    """The type that stands for several with the same values. Decimals and times of day are kept exactly, as text."""
-    if depth > MOST_DEPTH:
-        raise InvalidValueError(f"it is nested past the limit of {MOST_DEPTH}")
-    if _is.is_dictionary(kind):
-        return _plain(kind.value_type, depth)
-    if isinstance(kind, pa.BaseExtensionType):
-        return _plain(kind.storage_type, depth)
-    if _is.is_struct(kind):
-        return pa.struct([(field.name, _plain(field.type, depth + 1)) for field in kind])
-    if _is.is_map(kind):
-        return pa.large_list(_plain(pa.struct([("key", kind.key_type), ("value", kind.item_type)]), depth + 1))
-    if _is.is_fixed_size_list(kind):
-        return pa.list_(_plain(kind.value_type, depth + 1), kind.list_size)
-    if hasattr(kind, "value_type"):
-        return pa.large_list(_plain(kind.value_type, depth + 1))
-    if "string" in str(kind) or _is.is_decimal(kind) or _is.is_time(kind):
-        return TEXT
-    return pa.large_binary() if "binary" in str(kind) else pa.timestamp(kind.unit) if _is.is_timestamp(kind) else kind
-
-
-def normalised(column: pa.ChunkedArray) -> pa.Array:
-    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    kind = _plain(array.type, 0)
-    if _is.is_dictionary(array.type):
-        return array.dictionary.cast(kind).take(array.indices)
-    return array if array.type == kind else array.cast(kind)
-
-
-def observed(name: str, array: pa.Array) -> pa.Field:
+def observed(name: str, array: pa.Array, *, trusting: bool = False) -> pa.Field:
+    """A column with no values says nothing of its type, unless one is `trusting` what its file declares."""
     kind, present = array.type, array.drop_null() if array.null_count and _is.is_nested(array.type) else array
-    if _is.is_struct(kind):
-        kind = pa.struct([observed(field.name, child) for field, child in zip(kind, present.flatten(), strict=True)])
+    if array.null_count == len(array) and not trusting:
+        kind = pa.null()
+    elif _is.is_struct(kind):
+        children = zip(kind, present.flatten(), strict=True)
+        kind = pa.struct([observed(field.name, child, trusting=trusting) for field, child in children])
     elif _is.is_nested(kind):
-        item = observed("item", present.flatten())
+        item = observed("item", present.flatten(), trusting=trusting)
         kind = pa.list_(item, kind.list_size) if _is.is_fixed_size_list(kind) else pa.large_list(item)
     return pa.field(name, kind).with_nullable(array.null_count > 0)
+
+
+def filled(field: pa.Field, stated: pa.DataType | None) -> pa.Field:
+    """A field with the type that a file has stated, wherever no value has shown one."""
+    kind = field.type
+    if stated is not None and _is.is_null(kind):
+        return field.with_type(observed("", pa.nulls(0, stated), trusting=True).type)
+    if stated is not None and _is.is_struct(kind) and _is.is_struct(stated):
+        types = {child.name: child.type for child in stated}
+        return field.with_type(pa.struct([filled(child, types.get(child.name)) for child in kind]))
+    if hasattr(kind, "value_type"):
+        item = filled(kind.value_field, getattr(stated, "value_type", None))
+        return field.with_type(pa.list_(item, kind.list_size) if _is.is_fixed_size_list(kind) else pa.large_list(item))
+    return field
 
 
 def widened(known: pa.Field, seen: pa.Field) -> pa.Field:
@@ -83,33 +73,61 @@ def widened(known: pa.Field, seen: pa.Field) -> pa.Field:
 
 
 def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """The array in a type that is at least as wide as its own."""
-    kind = _plain(kind, 0)
-    if array.type == kind:
-        return array
-    if _is.is_null(array.type):
-        return pa.nulls(len(array), kind)
+    """The array in a type that is at least as wide as its values need."""
+    if array.null_count == len(array):
+        return pa.nulls(len(array), _lenient(kind))
     if _is.is_struct(kind):
         own = dict(zip([field.name for field in array.type], array.flatten(), strict=True))
         children = [conformed(own.get(field.name, pa.nulls(len(array))), field.type) for field in kind]
-        return pa.StructArray.from_arrays(children, fields=list(kind), mask=array.is_null())
-    return pa.array(array.to_pylist(), kind) if _is.is_nested(kind) else array.cast(kind)
+        return pa.StructArray.from_arrays(children, [field.name for field in kind], mask=arrow_types.gaps_of(array))
+    if _is.is_nested(kind):
+        items, offsets = conformed(array.flatten(), kind.value_type), offsets_of(arrow_types.spans(array)[1])
+        return arrow_types.lists(array, items, offsets, getattr(kind, "list_size", 0))
+    return array.cast(kind)
 
 
-def feature_of(field: pa.Field) -> Feature:
+def _lenient(kind: pa.DataType) -> pa.DataType:
+    """The same type, with gaps allowed everywhere."""
+    if _is.is_struct(kind):
+        return pa.struct([(field.name, _lenient(field.type)) for field in kind])
+    if _is.is_fixed_size_list(kind):
+        return pa.list_(_lenient(kind.value_type), kind.list_size)
+    return pa.large_list(_lenient(kind.value_type)) if _is.is_nested(kind) else kind
+
+
+def feature_of(field: pa.Field, stated: Any = None) -> Feature:
+    """`stated` is a feature that the file gives for the column, or for some of its parts."""
     kind = field.type
     shape: list[int] = []
     while _is.is_fixed_size_list(kind) and not kind.value_field.nullable:
         kind, shape = kind.value_type, [*shape, kind.list_size]
     feature: Any
-    if shape and _is.is_primitive(kind) and all(shape) and not _is.is_null(kind):
+    if stated is not None and not isinstance(stated, Container):
+        return stated if stated.type_name == "ClassLabel" or not field.nullable else features.Optional(stated)
+    if shape and stated is None and _is.is_primitive(kind) and all(shape) and not _is.is_null(kind):
         feature = features.Tensor(shape=shape, dtype=arrow.numpy_dtype(kind))
     elif _is.is_struct(field.type):
-        feature = features.FeaturesDict({child.name: feature_of(child) for child in field.type})
+        feature = features.FeaturesDict(
+            {child.name: feature_of(child, tree.at(stated, (child.name,))) for child in field.type}
+        )
     elif _is.is_nested(field.type):
-        feature = features.Sequence(feature_of(field.type.value_field))
+        feature = features.Sequence(feature_of(field.type.value_field, getattr(stated, "feature", None)))
     elif kind == TEXT or _is.is_null(kind):
         feature = features.Text()
     else:
         feature = features.Scalar(bytes if _is.is_large_binary(kind) else arrow.numpy_dtype(kind))
     return features.Optional(feature) if field.nullable else feature
+
+
+def as_stated(array: pa.Array, feature: Any) -> pa.Array:
+    """A conformed column as the features that its file states take it: a missing class is -1."""
+    feature = feature.feature if isinstance(feature, features.Optional) else feature
+    if isinstance(feature, features.ClassLabel):
+        return array.cast(pa.int64()).fill_null(-1)
+    if isinstance(feature, features.FeaturesDict):
+        children = [as_stated(child, feature[name]) for name, child in zip(feature, array.flatten(), strict=True)]
+        return pa.StructArray.from_arrays(children, list(feature), mask=arrow_types.gaps_of(array))
+    if isinstance(feature, features.Sequence):
+        offsets = offsets_of(arrow_types.spans(array)[1])
+        return arrow_types.lists(array, as_stated(array.flatten(), feature.feature), offsets, 0)
+    return array

@@ -6,10 +6,13 @@ import functools
 import re
 
 from nock.importing.entries import Entry
-from nock.importing.report import Report
+from nock.importing.report import Report, some
 
 SPLIT = "train|training|test|testing|val|valid|validation|dev|eval"
 _WORD = re.compile(rf"(?<![a-z])({SPLIT})(?=(set|data|dataset|images?|imgs?)?(?![a-z]))")
+
+_SHARD = re.compile(r"([A-Za-z]\w*)-\d{5}-of-\d{5}")
+_GENERIC = re.compile(r"(?i)data(set)?|set|part|shard|chunk|batch|file|of|snappy|zstd|c")
 
 
 @functools.lru_cache(4096)
@@ -25,16 +28,55 @@ def named_by(entry: Entry) -> str | None:
     return _parted(entry.name.rpartition("/")[2])[0]
 
 
+def split_in(name: str) -> str | None:
+    return _parted(name)[0]
+
+
 def with_splits(entries: list[Entry], kind: str, report: Report) -> list[Entry]:
     found = _by_folders(entries)
-    if not found and (kind == "table" or (kind == "text" and not any(entry.folder for entry in entries))):
-        found = [entry._replace(split=split) for entry in entries if (split := named_by(entry))]
-        found = found if len({entry.split for entry in found}) > 1 else []
+    if not found and kind not in ("image", "audio") and (kind == "table" or not any(each.folder for each in entries)):
+        found = _by_names(entries, report)
     if not found:
         return [entry._replace(split="train") for entry in entries]
     kept = {entry.path for entry in found}
     report.ignored += [entry.name for entry in entries if entry.path not in kept]
     return sorted(found, key=lambda entry: order(str(entry.split)))
+
+
+def _by_names(entries: list[Entry], report: Report) -> list[Entry]:
+    """One `test.csv` alone is just the user's table. A name such as `test-00000-of-00001` always says its split."""
+    declared = {entry: match[1] for entry in entries if (match := _SHARD.match(entry.name.rpartition("/")[2]))}
+    is_declared = any(map(split_in, declared.values()))
+    found = [
+        entry._replace(split=split)
+        for entry in entries
+        if (
+            split := (declared.get(entry) if is_declared and not _GENERIC.fullmatch(declared.get(entry, "")) else None)
+            or named_by(entry)
+        )
+    ]
+    found = told_apart(found, report)
+    return found if is_declared or len({entry.split for entry in found}) > 1 else []
+
+
+def told_apart(entries: list[Entry], report: Report) -> list[Entry]:
+    """`test_matched` and `test_mismatched` are two splits, where `test_1` and `test_2` are parts of one."""
+    kinds: dict[str, dict[str, list[Entry]]] = {}
+    for entry in entries:
+        kinds.setdefault(str(entry.split), {}).setdefault(_qualifier(entry), []).append(entry)
+    renamed: dict[Entry, str] = {}
+    for split, held in kinds.items():
+        if len(held) > 1 and split.startswith("train"):
+            report.notes[f"merged {split}"] = f"The split {split} joins {some(each[0].name for each in held.values())}."
+        elif len(held) > 1:
+            renamed |= {entry: f"{split}_{word}".rstrip("_") for word, own in held.items() for entry in own}
+    return [entry._replace(split=renamed.get(entry, entry.split)) for entry in entries]
+
+
+def _qualifier(entry: Entry) -> str:
+    name = re.sub(r"(\.(gz|bz2|xz|zst))?$", "", _parted(entry.name.rpartition("/")[2])[1]).rpartition(".")[0]
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<![a-z])(?=[a-f]*\d)[0-9a-f]{4,}(?![a-z])", "", name))
+    return "_".join(word for word in words if not _GENERIC.fullmatch(word))
 
 
 def order(split: str) -> tuple[bool, bool]:

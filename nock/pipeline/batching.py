@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from nock import columns
 from nock.columns import tree
 from nock.columns.ragged import Ragged
-from nock.columns.spec import Spec, Specs, map_known
+from nock.columns.spec import Spec, Specs, map_known, varying_axes
 from nock.errors import InvalidValueError
 from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Batches, Block, Node, Pass, Request, Rows, Scan, with_history
 
@@ -34,6 +34,9 @@ class Batch(Node):
     def spec(self) -> Specs:
         even = self.drop_remainder or (self.length is not None and not self.remainder)
         return map_known(lambda spec: spec.batched(self.size if even else None), self.parent.spec)
+
+    def varies(self, path: tree.Path) -> int:
+        return varying_axes(spec.shape) if isinstance(spec := tree.at(self.spec, path), Spec) else 0
 
     def rows_of(self, batches: np.ndarray, size: int) -> np.ndarray:
         return (batches[:, None] * self.size + np.arange(size)).reshape(-1)  # type: ignore[no-any-return]
@@ -114,7 +117,7 @@ class DistributedBatch(Batch):
 
 
 def _add_valid(batch: Any, valid: Any) -> Any:
-    if not isinstance(batch, dict):
+    if not isinstance(batch, Mapping):
         return (*batch, valid) if isinstance(batch, tuple) else (batch, valid)
     if "valid" in batch:
         raise InvalidValueError("distributed_batch adds a column called 'valid', and there is one already. Rename it.")
@@ -133,6 +136,9 @@ class Unbatch(Node):
     def spec(self) -> Specs:
         return map_known(lambda spec: spec.with_shape(spec.shape[1:]), self.parent.spec)
 
+    def varies(self, path: tree.Path) -> int:
+        return varying_axes(spec.shape) if isinstance(spec := tree.at(self.spec, path), Spec) else 0
+
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         before, done = cursor or (None, 0)
         for batch, after in run.scan(self.parent, before, epoch):
@@ -140,7 +146,7 @@ class Unbatch(Node):
             if len(set(sizes.values())) != 1 or None in sizes.values():
                 found = ", ".join(f"{tree.name(path)} has {size or 'none'}" for path, size in sizes.items())
                 raise InvalidValueError(f"unbatch needs one number of rows in every column, but {found}.")
-            size = columns.count(batch)
+            size = next(iter(sizes.values())) or 0
             for place, element in enumerate(columns.unstack(columns.cut(batch, done, size)), done + 1):
                 yield element, (after, 0) if place == size else (before, place)
             before, done = after, 0

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nock.columns import tree
+from nock.columns.ragged import offsets_of
 from nock.columns.spec import Spec, Specs
-from nock.errors import InvalidValueError
+from nock.errors import InvalidValueError, brief
 from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Rows, Scan
 
+_MOST_NESTED = 100  # A longer chain of `concatenate` is made flat. A shorter one keeps the steps that its states name.
 _SHARES = 1 << 20  # Weights are kept to about six digits.
 
 
 class Interleave(Node):
     """Each element comes from one of the parents."""
 
+    _merged: tuple[Any, Specs] = None, None  # The parents that a whole spec was found for.
+
     def __init__(self, *parents: Node) -> None:
         super().__init__(*parents)
         self._merged_spec()
+        self.features  # noqa: B018 - classes that disagree fail now
 
     def choose(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The parent of each position, and the row there."""
@@ -33,8 +39,17 @@ class Interleave(Node):
         return self._merged_spec()
 
     def _merged_spec(self) -> Specs:
+        if self._merged[0] is self.parents:
+            return self._merged[1]
         specs = [parent.spec for parent in self.parents]
-        return None if any(spec is None for spec in specs) else tree.map_across(_merge, specs)
+        merged = None if any(spec is None for spec in specs) else tree.map_across(_merge, specs)
+        if not any(node.learns_spec for node in self.walk()):
+            self._merged = self.parents, merged
+        return merged
+
+    @property
+    def features(self) -> Any:
+        return functools.reduce(_shared_features, [parent.features for parent in self.parents])
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         for request in requests:
@@ -54,6 +69,29 @@ class Interleave(Node):
                 next(feed, None)  # Lets a prefetch beneath finish its thread.
 
 
+def _shared_features(a: Any, b: Any, path: tree.Path = ()) -> Any:
+    """One class id must mean one thing. A list of names may go on where another ends."""
+    if a is b:
+        return a
+    if a is None or b is None:
+        return None
+    if isinstance(a, (Mapping, tuple)):
+        if tree.outline(a) != tree.outline(b) and not (isinstance(b, Mapping) and set(a) == set(b)):
+            return None
+        return tree.rebuild(a, [_shared_features(x, y, (*path, key)) for key, (x, y) in tree.children([a, b])])
+    if isinstance(getattr(a, "feature", None), Mapping):
+        _shared_features(a.feature, getattr(b, "feature", None), path)
+    ours, theirs = (getattr(each, "names", []) for each in (a, b))
+    unnamed = any(names == list(map(str, range(len(names)))) for names in (ours, theirs))
+    if ours[: len(theirs)] != theirs[: len(ours)] and not unnamed:
+        raise InvalidValueError(
+            f"These datasets number the classes of {tree.name(path)} differently: {brief(ours)} and {brief(theirs)}. "
+            "Load each with the same features={name: ClassLabel(names=...)}, renumber one with map, or leave the "
+            "column out with select."
+        )
+    return b if len(theirs) > len(ours) else a
+
+
 def _merge(path: tree.Path, specs: list[Spec | None]) -> Spec | None:
     known = [spec for spec in specs if spec is not None]
     if any(not isinstance(spec, Spec) for spec in known):
@@ -70,6 +108,8 @@ def _merge(path: tree.Path, specs: list[Spec | None]) -> Spec | None:
 
 class Concatenate(Interleave):
     def __init__(self, *parents: Node) -> None:
+        if any(parent.height >= _MOST_NESTED for parent in parents):
+            parents = tuple(part for parent in parents for part in _parts(parent))
         super().__init__(*parents)
         self.label = f"concatenate({len(parents)} datasets)"
         if any(parent.length == ENDLESS for parent in parents[:-1]):
@@ -89,11 +129,17 @@ class Concatenate(Interleave):
                 yield element, (index, after)
 
 
+def _parts(node: Node) -> list[Node]:
+    return [part for parent in node.parents for part in _parts(parent)] if isinstance(node, Concatenate) else [node]
+
+
 class Mix(Interleave):
     """Spreads each parent evenly: the first takes its share of all positions, and the next its share of the rest.
 
     Any position is found by arithmetic, so a mixture can be indexed, shuffled and given to ranks.
     """
+
+    _leftovers: tuple[np.ndarray, np.ndarray] | None = None  # The first position and row of each parent's.
 
     def __init__(self, parents: Sequence[Node], weights: Sequence[float]) -> None:
         if (
@@ -112,6 +158,20 @@ class Mix(Interleave):
             [int(weight) for weight in weights if weight] if whole else [max(1, round(w * 10**6)) for _, w in used]
         )
         self.length = self._length() if all(parent.length is not None for parent in self.parents) else None
+        if self.length not in (None, ENDLESS):
+            self._add_leftovers([weight for _, weight in used])
+
+    def _add_leftovers(self, weights: list[float]) -> None:
+        """Parents whose weights go by their lengths end together. What rounding the weights left over comes last."""
+        lengths = np.array([parent.length for parent in self.parents])
+        if lengths.max() < ENDLESS and np.allclose(weights, lengths / max(1, lengths.sum()), 1e-6, 0):
+            assert self.length is not None
+            rest, taken = self.length, []
+            for index, share in enumerate(self.shares):
+                taken.append(-(-rest * share // sum(self.shares[index:])))
+                rest -= taken[-1]
+            self._leftovers = self.length + offsets_of(lengths - taken), np.array(taken)
+            self.length = int(lengths.sum())
 
     def _length(self) -> int:
         """The first position whose parent has run out."""
@@ -134,6 +194,11 @@ class Mix(Interleave):
             taken += laps * share
             rows[here] = np.where(passed, rows[here] - taken, taken)
             which[here] += passed
+        if self._leftovers:
+            starts, firsts = self._leftovers
+            late = positions >= starts[0]
+            which[late] = starts.searchsorted(positions[late], "right") - 1
+            rows[late] = positions[late] - starts[which[late]] + firsts[which[late]]
         return which, rows
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
@@ -162,6 +227,16 @@ class Zip(Node):
     @property
     def spec(self) -> Specs:
         return tuple(parent.spec for parent in self.parents)
+
+    @property
+    def features(self) -> Any:
+        return tuple(parent.features for parent in self.parents)
+
+    def varies(self, path: tree.Path) -> int:
+        return self.parents[path[0]].varies(path[1:])
+
+    def samples(self) -> list[Any]:
+        return list(zip(*[parent.samples() for parent in self.parents], strict=False))
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         for request in requests:

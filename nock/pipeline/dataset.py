@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from nock.pipeline.profiling import Stage
 
 Function = Callable[..., Any]
+Names = str | int | Sequence[str | int]
 
 
 class Dataset:
@@ -54,7 +55,7 @@ class Dataset:
 
     @staticmethod
     def from_arrow(table: Any) -> Dataset:
-        """Rows of a pyarrow table, or of anything with Arrow's C stream interface, such as a Polars frame."""
+        """Rows of a pyarrow table, a Hugging Face dataset, or an Arrow stream such as a Polars frame."""
         from nock.pipeline.bridges import arrow
 
         return Dataset(Source(arrow.as_table(table)))
@@ -148,6 +149,21 @@ class Dataset:
 
     def repeat(self, count: int | None = None) -> Dataset:
         """`count` passes, or passes without end."""
+        for node in self._node.walk():
+            is_part = isinstance(node, Slice) and node.stop < (node.parent.length or ENDLESS)
+            if (
+                is_part
+                and count != 1
+                and node.parent.length != ENDLESS
+                and _reshuffles(node)
+                and _reshuffles(self._node)
+            ):
+                warnings.warn(
+                    "take follows a shuffle that changes each epoch, so each pass of repeat sees other rows. For a "
+                    "fixed subset, shuffle with reshuffle_each_iteration=False, or use train_test_split.",
+                    stacklevel=2,
+                )
+                break
         return Dataset(Repeat(self._node, None if count in (None, -1) else whole_number("count", count, 0)))
 
     def take(self, count: int) -> Dataset:
@@ -158,7 +174,7 @@ class Dataset:
     def skip(self, count: int) -> Dataset:
         """All but the first `count` elements."""
         count = whole_number("count", count, 0)
-        if any(randomness.reorders and randomness.each_epoch for randomness, _ in self._node.random_steps()):
+        if _reshuffles(self._node):
             warnings.warn(
                 "skip follows a shuffle that changes each epoch, so parts made with take and skip will overlap. "
                 "Use train_test_split.",
@@ -198,24 +214,45 @@ class Dataset:
     # Elements
 
     def map(
-        self, function: Function, *, vectorized: bool = False, num_workers: int = 0, processes: bool = False
+        self,
+        function: Function,
+        *,
+        vectorized: bool = False,
+        num_workers: int = 0,
+        processes: bool = False,
+        ragged: Names | None = None,
     ) -> Dataset:
         """`function` of each element, in order, on `num_workers` threads or `processes`.
 
         With `vectorized`, it takes and returns the columns of many rows at once, and must treat each row alone.
+        `ragged` names the columns, or the places in a tuple, that always batch as a `Ragged`.
         """
         from nock.pipeline.mapping import Map
 
-        return Dataset(Map(self._node, function, vectorized=vectorized, num_workers=num_workers, processes=processes))
+        return Dataset(
+            Map(
+                self._node, function, vectorized=vectorized, num_workers=num_workers, processes=processes, ragged=ragged
+            )
+        )
 
     def random_map(
-        self, function: Function, *, seed: int = 0, num_workers: int = 0, processes: bool = False
+        self,
+        function: Function,
+        *,
+        seed: int = 0,
+        num_workers: int = 0,
+        processes: bool = False,
+        ragged: Names | None = None,
     ) -> Dataset:
         """`function(element, rng)`, with a NumPy generator keyed by the seed, the epoch and the row."""
         from nock.pipeline.mapping import Map
 
         randomness = Randomness(whole_number("seed", seed), reorders=False)
-        return Dataset(Map(self._node, function, num_workers=num_workers, processes=processes, randomness=randomness))
+        return Dataset(
+            Map(
+                self._node, function, num_workers=num_workers, processes=processes, randomness=randomness, ragged=ragged
+            )
+        )
 
     def filter(self, predicate: Function) -> Dataset:
         """The elements for which `predicate` is true. The length is then unknown."""
@@ -413,6 +450,10 @@ def node_of(dataset: Dataset) -> Node:
     return dataset._node  # noqa: SLF001
 
 
+def _reshuffles(node: Node) -> bool:
+    return any(randomness.reorders and randomness.each_epoch for randomness, _ in node.random_steps())
+
+
 def _column(dataset: Dataset, name: str | int) -> Any:
     if not isinstance(name, str) and not (isinstance(first := dataset[0], tuple) and name in range(len(first))):
         raise InvalidValueError(f"Name a column, or a position in a tuple. The elements have no {name!r}.")
@@ -478,6 +519,6 @@ def _tensor(leaf: Any) -> Any:
     from nock.autodiff import Tensor
     from nock.columns.ragged import Ragged
 
-    if isinstance(leaf, Ragged):
+    if isinstance(leaf, Ragged) and len({row.shape for row in leaf}) > 1:
         raise InvalidTypeError("A tensor is dense, and these rows differ in length. Use padded_batch instead of batch.")
     return Tensor(leaf)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import heapq
 import zlib
 from typing import Any
 
@@ -35,7 +36,7 @@ def split(node: Node, test_size: Any, seed: int, strata: Any, groups: Any) -> tu
     if not 0 < wanted < total:
         raise InvalidValueError(f"A test size of {test_size} leaves one part of {total} examples empty.")
     classes = np.zeros(total, np.int64) if strata is None else _numbered(strata, "stratify")
-    quotas = _quotas(np.bincount(classes), wanted)
+    quotas = _quotas(np.bincount(classes), wanted, seed)
     chosen = (
         _by_row(classes, quotas, seed)
         if groups is None
@@ -57,10 +58,22 @@ def _numbered(column: Any, option: str) -> np.ndarray:
     return np.unique(column, return_inverse=True)[1]
 
 
-def _quotas(counts: np.ndarray, wanted: int) -> np.ndarray:
-    """Each class's share of `wanted`, rounded so that the largest remainders go up."""
+def _quotas(counts: np.ndarray, wanted: int, seed: int) -> np.ndarray:
+    """Each class's share of `wanted`, rounded so that the largest remainders go up.
+
+    Ties go to the first classes where one row more makes little difference, which keeps the rows of older splits.
+    Otherwise the seed picks one from each run of tied classes, so that a column of measurements is covered evenly.
+    """
     quotas, remainders = np.divmod(counts * wanted, counts.sum())
-    quotas[np.argsort(-remainders, kind="stable")[: wanted - quotas.sum()]] += 1
+    rising = np.argsort(-remainders, kind="stable")[: wanted - quotas.sum()]
+    if len(rising):
+        last = remainders[rising[-1]]
+        tied, sure = np.flatnonzero(remainders == last), rising[remainders[rising] > last]
+        if quotas[tied].min() < (10 if len(tied) > 10 else 1):
+            runs = np.arange(len(tied)) * (len(rising) - len(sure)) // len(tied)
+            drawn = order.permutation(len(tied), seed, _SALT, 1)
+            rising = np.concatenate([sure, tied[drawn[np.unique(runs[drawn], return_index=True)[1]]]])
+    quotas[rising] += 1
     return quotas  # type: ignore[no-any-return]
 
 
@@ -81,11 +94,33 @@ def _by_group(groups: np.ndarray, classes: np.ndarray, quotas: np.ndarray, seed:
         raise InvalidValueError("Every example is in one group, so they cannot be split by group.")
     members = np.split(classes[np.argsort(groups, kind="stable")], sizes.cumsum()[:-1])
     lacking, taken = quotas.copy(), np.zeros(len(sizes), bool)
-    for group in order.permutation(len(sizes), seed, _SALT).tolist():
+    drawn = order.permutation(len(sizes), seed, _SALT).tolist()
+    for group in drawn:
         present, counts = np.unique(members[group], return_counts=True)
         if ((lacking[present] - counts) ** 2).sum() < (lacking[present] ** 2).sum():
             lacking[present] -= counts
             taken[group] = True
+    if abs(lacking.sum()) > max(sizes.max(), quotas.sum() / 10):
+        _meet_total(members, drawn, lacking, taken)
     if taken.all() or not taken.any():
         taken[sizes.argmin()] ^= True
     return taken[groups]  # type: ignore[no-any-return]
+
+
+def _meet_total(members: list[np.ndarray], drawn: list[int], lacking: np.ndarray, taken: np.ndarray) -> None:
+    """Groups that are large beside their quotas all round one way. Moves those that upset the classes least."""
+    sign = int(np.sign(lacking.sum()))
+
+    def harm(group: int) -> float:
+        present, counts = np.unique(members[group], return_counts=True)
+        return float((counts * (counts - 2 * sign * lacking[present])).sum() / counts.sum())
+
+    heap = sorted((harm(group), place, group) for place, group in enumerate(drawn) if taken[group] == (sign < 0))
+    short = abs(int(lacking.sum()))
+    while heap and short > 0:
+        before, place, group = heapq.heappop(heap)
+        if (now := harm(group)) > before:
+            heapq.heappush(heap, (now, place, group))
+        elif len(members[group]) < 2 * short:
+            np.subtract.at(lacking, members[group], sign)
+            taken[group], short = sign > 0, short - len(members[group])

@@ -5,13 +5,16 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import re
+import threading
+import warnings
 import weakref
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from nock.errors import InvalidTypeError, InvalidValueError, brief
-from nock.pipeline.node import Node, Pass, Scan
+from nock.pipeline.node import ENDLESS, Node, Pass, Scan
 from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Slice
 from nock.pipeline.sources import Feed
@@ -38,8 +41,22 @@ def advance(node: Node, draws: dict[Randomness, tuple[int, int]]) -> None:
         randomness.passes = draws[randomness][1] + passes
 
 
+class Progress:
+    """How many elements a pass has given."""
+
+    def __init__(self, node: Node) -> None:
+        self.given, self.length = 0, ENDLESS if node.length is None else node.length
+
+    def is_far(self) -> bool:
+        """Whether that is more than a look at the first few, and less than all."""
+        return max(2, min(4, self.length / 2), min(32, self.length / 10)) <= self.given < self.length
+
+
 class DatasetIterator:
-    """What `iter(dataset)` gives. Dropping it, or `close()`, stops its threads and processes."""
+    """What `iter(dataset)` gives. Dropping it, or `close()`, stops its threads and processes.
+
+    Threads may share it, and each element then goes to one of them.
+    """
 
     def __init__(self, node: Node, *, counts: bool = True, make_pass: Any = Pass) -> None:
         self._node, self._counts, self._make_pass = node, counts, make_pass
@@ -49,32 +66,61 @@ class DatasetIterator:
         self._finished = False
         self._scan: Scan | None = None
         self._release: Any = None
+        self._run: Pass | None = None
+        self._lock, self._progress, self._is_fresh = threading.RLock(), Progress(node), counts
 
     def __iter__(self) -> DatasetIterator:
         return self
 
     def __next__(self) -> Any:
-        try:
-            element, self._cursor = next(self._scan or self._start())
-        except StopIteration:
-            self._finish()
-            raise
-        except BaseException:
-            self.close()
-            raise
-        # A loop that asks for exactly `len(dataset)` elements has made a whole pass too.
-        if self._cursor == self._end:
-            self._finish()
-        return element
+        with self._lock:
+            try:
+                element, self._cursor = next(self._scan or self._start())
+            except StopIteration:
+                self._finish()
+                raise
+            except BaseException:
+                self.close()
+                raise
+            self._progress.given += 1
+            # A loop that asks for exactly `len(dataset)` elements has made a whole pass too.
+            if self._cursor == self._end:
+                self._finish()
+            return element
 
     def _start(self) -> Scan:
         if self._finished:
             return _DONE
         keep_freed_blocks()
+        if self._is_fresh:
+            self._is_fresh = False
+            self._note_start()
         run: Pass = self._make_pass(self._draws)
+        self._run = run
+        _running.add(self)
         self._release = weakref.finalize(self, _close, run, os.getpid())
         self._scan = run.scan(self._node, self._cursor, 0)
         return self._scan
+
+    def _note_start(self) -> None:
+        for randomness in {each for each, _ in self._node.random_steps() if each.reorders and each.each_epoch}:
+            epoch, (before, progress) = self._draws[randomness], randomness.begun or (None, self._progress)
+            randomness.begun = epoch, self._progress
+            if before == epoch and progress.is_far() and not randomness.warned:
+                randomness.warned = True
+                warnings.warn(
+                    f"A loop left this shuffle after {progress.given:,} elements, and this one starts with the same "
+                    "ones: an epoch counts only if it runs to its end. For a new order, loop over dataset.epoch(n).",
+                    stacklevel=4,
+                )
+
+    def after_fork(self) -> None:
+        """A forked child has none of the pass's threads, so it starts its own from the same place."""
+        self._lock = threading.RLock()
+        if self._scan and self._run and self._run.held:
+            _inherited.append((self._scan, self._run))
+            seeks = not any(isinstance(node, Feed) for node in self._node.walk())
+            self._scan = None if seeks else map(_refuse_fork, itertools.repeat(None))
 
     def _finish(self) -> None:
         if self._counts and not self._finished:
@@ -86,7 +132,7 @@ class DatasetIterator:
         """Stops all background work. Asking for another element starts it again, from the same place."""
         if self._release:
             self._release()
-        self._scan = None
+        self._scan = self._run = None
 
     def _pipeline(self) -> list[str]:
         for node in self._node.walk():
@@ -112,7 +158,7 @@ class DatasetIterator:
                 "Upgrade nock."
             )
         for step, (saved, own) in enumerate(itertools.zip_longest(state.get("pipeline") or (), pipeline), 1):
-            if saved != own:
+            if _without_name(saved) != _without_name(own):
                 raise InvalidValueError(
                     f"This state is from another pipeline or other data. At step {step} "
                     f"it has {saved or 'nothing'}, where this dataset has {own or 'nothing'}."
@@ -129,6 +175,7 @@ class DatasetIterator:
         for randomness, (seed, passes) in self._draws.items():
             randomness.seed, randomness.passes = seed, passes
         self._cursor, self._finished = state["position"], False
+        self._is_fresh = False
 
 
 def _checksum(place: dict[str, Any]) -> int:
@@ -138,3 +185,25 @@ def _checksum(place: dict[str, Any]) -> int:
 def _close(run: Pass, pid: int) -> None:
     if os.getpid() == pid:  # A forked child has a copy of the pass, but none of its threads.
         run.close()
+
+
+def _without_name(label: str | None) -> str | None:
+    """Stored rows are known by their content. Their name holds the path of their source, which may move."""
+    return label and re.sub(r"^[^(]*? (?=\(\d+ rows of .*, data \w+\)$)", "", str(label))
+
+
+def _refuse_fork(_: object) -> Any:
+    raise InvalidValueError(
+        "This iterator reads a generator on a thread, and was started before a fork. Start another in this process."
+    )
+
+
+def _after_fork() -> None:
+    for iterator in list(_running):
+        iterator.after_fork()
+
+
+_running: weakref.WeakSet[DatasetIterator] = weakref.WeakSet()
+_inherited: list[Any] = []  # The parent's passes. They are kept, since cleaning up after them is the parent's business.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

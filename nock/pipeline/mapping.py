@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,18 @@ import numpy as np
 from nock import columns
 from nock.columns import tree
 from nock.columns.ragged import Ragged
-from nock.columns.spec import Spec, Specs
+from nock.columns.spec import Spec, Specs, is_json, varying_axes
 from nock.columns.tree import Element
 from nock.errors import InvalidTypeError, InvalidValueError, whole_number
 from nock.pipeline import order
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, with_history
 from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Reindex
-from nock.pipeline.sources import Feed, as_column
+from nock.pipeline.sources import Feed, as_column, snapshot
 
 TASK_SECONDS = 0.01  # Long enough to hide the hand-over to a worker, and short enough to stop promptly.
 MAX_TASK = 256
+WATCHED = 16  # So many first results show which leaves a function hands through, and whether it reuses its buffers.
 
 # An element, its position and epoch, the key of its generator, and the cursor after it.
 Item = tuple[Any, tuple[int, int], Any, Any]
@@ -67,33 +69,70 @@ class Outcome:
     def __init__(self) -> None:
         self.results: list[Any] = []
         self.error: Exception | None = None
-        self.origins: Any = None
+        self.origins: list[Any] = []
         self.seconds = 0.0
 
 
 class EachElement:
-    """The task that a worker runs for a plain `map`."""
+    """The task that a worker runs for a plain `map`. `specs` are those of its input."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], specs: Specs, one_example: bool) -> None:
+        self.function, self.one_example = function, one_example
+        self.json_paths = [path for path, spec in tree.leaves(specs) if is_json(spec)]
+        self.watching, self.reuses = WATCHED, False
+        self.last: list[Any] = []
 
     def one(self, element: Element, key: Any) -> Any:
-        return call(self.function, element) if key is None else call(self.function, element, order.generator(*key))
+        more = () if key is None else (order.generator(*key, one_example=self.one_example),)
+        result = call(self.function, element, *more)
+        return snapshot(result) if self.reuses else result
+
+    def _watched(self, element: Element, key: Any, outcome: Outcome) -> Any:
+        # Taken first: the function may change a dict in place.
+        given = {id(leaf): list(path) for path, leaf in tree.leaves(element)}
+        values = {path: tree.at(element, path) for path in self.json_paths}
+        result = self.one(element, key)
+        outcome.origins.append(_origins(result, given, values, ()))
+        own = [leaf for _, leaf in tree.leaves(result) if id(leaf) not in given]
+        self.reuses |= any(map(_overlap, [result, *own], self.last))
+        self.watching, self.last = self.watching - 1, [result, *own]
+        return snapshot(result) if own else result
 
     def __call__(self, work: list[tuple[Any, Any]]) -> Outcome:
         outcome, began = Outcome(), time.perf_counter()
-        given = list(tree.leaves(work[0][0]))  # Taken first: the function may change a dict in place.
         try:
             for element, key in work:
-                outcome.results.append(self.one(element, key))
+                result = self._watched(element, key, outcome) if self.watching > 0 else self.one(element, key)
+                outcome.results.append(result)
         except Exception as error:
             outcome.error = error
-        if outcome.results:
-            # For each leaf that was handed through untouched, where in the input it came from.
-            paths = {id(leaf): list(path) for path, leaf in given}
-            outcome.origins = tree.map_leaves(lambda leaf: paths.get(id(leaf)), outcome.results[0])
         outcome.seconds = time.perf_counter() - began
         return outcome
+
+
+def _origins(result: Any, given: dict[int, list[Any]], values: dict[tree.Path, Any], path: tree.Path) -> Any:
+    """For each leaf that was handed through untouched, where in the input it came from. `values` are JSON leaves."""
+    for origin, value in values.items():
+        if result is value and (origin == path or isinstance(value, (dict, list))):
+            return list(origin)
+    if not isinstance(result, (Mapping, tuple)):
+        found = given.get(id(result))
+        return None if found is not None and tuple(found) in values else found
+    children = [_origins(child, given, values, (*path, key)) for key, (child,) in tree.children([result])]
+    return tree.rebuild(result, children)
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return a.flags.writeable and np.may_share_memory(a, b)
+    return a is b and isinstance(a, (dict, list))
+
+
+def _agreed(known: Specs, seen: Specs) -> Any:
+    """What two results both show. A gap says nothing."""
+    if isinstance(known, (dict, tuple)) and type(known) is type(seen) and tree.outline(known) == tree.outline(seen):
+        return tree.rebuild(known, [_agreed(*pair) for _, pair in tree.children([known, seen])])
+    return known if not isinstance(known, Spec) or known == seen or known.optional else None
 
 
 class WholeBlock:
@@ -120,12 +159,18 @@ class WholeBlock:
 
 def _returned_column(value: Any) -> Any:
     """Lists of lists, as tokenisers give, are ragged even when they happen to be of one length."""
-    is_nested = isinstance(value, list) and value and isinstance(value[0], list)
+    is_nested = (
+        isinstance(value, list) and value and isinstance(value[0], list) and all(row is not None for row in value)
+    )
     return Ragged.from_rows(value) if is_nested else as_column(value)
 
 
 class Map(Node):
     rowwise = True
+    learns_spec = True
+    features = None
+    ragged: Collection[Any] | None = None
+    _varying: dict[tree.Path, int] | None = None
 
     def __init__(
         self,
@@ -136,11 +181,13 @@ class Map(Node):
         num_workers: int = 0,
         processes: bool = False,
         randomness: Randomness | None = None,
+        ragged: Any = None,
     ) -> None:
         super().__init__(parent)
         self.function, self.randomness, self.processes = function, randomness, processes
         self.workers = whole_number("num_workers", num_workers, 1 if processes else 0)
         self.vectorized = vectorized and not parent.batched  # A batch is whole columns already.
+        self.ragged = [ragged] if isinstance(ragged, (str, int)) else ragged
         name = _name(function)
         self.label = f"random_map({name}, seed={randomness.seed})" if randomness else f"map({name})"
         # Two random maps with one seed must not draw the same numbers.
@@ -153,6 +200,37 @@ class Map(Node):
     def spec(self) -> Specs:
         """Learnt from the first result, since finding it out earlier would run the function."""
         return self._spec
+
+    def _declares(self, path: tree.Path) -> bool:
+        return self.ragged is not None and (path[0] if path else 0) in self.ragged
+
+    def varies(self, path: tree.Path) -> int:
+        """Unless the user or the spec says, the function is tried on two rows, so that no batch or resume decides."""
+        if isinstance(spec := tree.at(self.spec, path), Spec):
+            return max(varying_axes(spec.shape), self._declares(path))
+        if self.ragged is not None:
+            return int(self._declares(path))
+        if self._varying is None:
+            shapes: dict[tree.Path, set[tuple[int, ...]]] = {}
+            with contextlib.suppress(Exception):
+                for found, leaf in itertools.chain.from_iterable(map(tree.leaves, self.samples())):
+                    shapes.setdefault(found, set()).add((len(leaf),) if isinstance(leaf, Ragged) else np.shape(leaf))
+            self._varying = {
+                found: varying_axes(tuple(None if len(set(sizes)) > 1 else 1 for sizes in zip(*seen, strict=False)))
+                for found, seen in shapes.items()
+            }
+        return self._varying.get(path, 0)
+
+    def samples(self) -> list[Any]:
+        given = super().samples()
+        if self.vectorized:
+            return list(WholeBlock(self.function)(self.parent.join([given])).results[0]) if given else []
+        task = self._task()
+        return [snapshot(task.one(sample, self.randomness and (0,))) for sample in given]
+
+    def _task(self) -> EachElement:
+        is_row = not self.parent.batched and not any(isinstance(node, Feed) for node in self.walk())
+        return EachElement(self.function, self.parent.spec, is_row)
 
     def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
         return self.parent.trace(request, run)
@@ -216,24 +294,23 @@ class Map(Node):
         )
 
     def _by_element(self, items: Iterator[Item], run: Pass) -> Scan:
-        task, size = EachElement(self.function), 1
+        task, size = self._task(), 1
         in_place = not self.workers or run.serial
         work = (([(item[0], item[2]) for item in group], group) for group in chunks(items, lambda: size))
         for outcome, group in self._outcomes(task, work, run):
-            if self._spec is None and outcome.results:
-                self._spec = tree.map_leaves(
-                    lambda path: None if path is None else tree.at(self.parent.spec, path), outcome.origins
-                )
+            for origins in outcome.origins:
+                seen = tree.map_leaves(lambda path: None if path is None else tree.at(self.parent.spec, path), origins)
+                self._spec = seen if self._spec is None else _agreed(self._spec, seen)
             yield from zip(outcome.results, [item[3] for item in group], strict=False)
             if outcome.error is not None:
                 raise with_origin(outcome.error, self, group[len(outcome.results)][1], run)
-            if in_place:
+            if in_place and task.watching <= 0:
                 break
-            if not self.live:
+            if not self.live and not in_place:
                 size = max(1, min(2 * size, MAX_TASK, int(TASK_SECONDS * len(group) / max(outcome.seconds, 1e-9))))
         else:
             return
-        # Without workers, only the first element needs a task around it.
+        # Without workers, only the first elements need a task around them.
         for element, place, key, after in items:
             try:
                 result = task.one(element, key)
@@ -246,9 +323,20 @@ class Map(Node):
         for outcome, (place, count, cursors) in self._outcomes(WholeBlock(self.function), work, run):
             if outcome.error is not None:
                 raise with_origin(outcome.error, self, place, run, count)
+            rows = outcome.results[0]
+            if self.ragged:
+                rows.columns = tree.map_across(self._as_declared, [rows.columns])
             if self._spec is None:
-                self._spec = tree.map_leaves(Spec.of_rows, outcome.results[0].columns)
-            yield outcome.results[0], cursors
+                self._spec = tree.map_across(self._spec_of, [rows.columns])
+            yield rows, cursors
+
+    def _as_declared(self, path: tree.Path, found: list[Any]) -> Any:
+        is_dense = isinstance(found[0], np.ndarray) and found[0].ndim > 1
+        return Ragged.from_rows(found[0]) if is_dense and self._declares(path) else found[0]
+
+    def _spec_of(self, path: tree.Path, found: list[Any]) -> Spec:
+        before = tree.at(self.parent.spec, path)
+        return before if is_json(before) and found[0].dtype.hasobject else Spec.of_rows(found[0])
 
 
 def _widened(blocks: Iterator[Block]) -> Iterator[Block]:

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import copy
 import itertools
+import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -17,12 +19,16 @@ import numpy as np
 
 from nock import columns
 from nock.columns import tree
-from nock.columns.spec import Specs
-from nock.errors import InvalidTypeError
+from nock.columns.spec import Spec, Specs, varying_axes
+from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline.order import Randomness
 
 ENDLESS = 2**62
 REQUEST_ROWS = 8192  # Long enough to hide Python's cost for each request, and short enough to stay in the cache.
+
+JOIN_SECONDS = 2  # A user's function may block for ever, and leaving a loop must not.
+MOST_HEIGHT = 2000
+_FRAMES_PER_STEP = 10
 
 _T = TypeVar("_T")
 Scan = Iterator[tuple[Any, Any]]
@@ -141,10 +147,11 @@ class Pass:
         # Everything is told before anything is waited for, since one may be waiting on another.
         for resource in list(self.held.values()):
             resource.stop()
+        deadline = time.monotonic() + JOIN_SECONDS
         while self.held:
             for owner, resource in list(self.held.items()):
                 resource.stop()
-                resource.join()
+                resource.join(max(0.0, deadline - time.monotonic()))
                 self.held.pop(owner, None)
 
 
@@ -156,14 +163,19 @@ class Node:
     stride = 1  # Passes over the parents for each pass over this node.
     rowwise = False  # Treats each element alone, so a shuffle may go beneath it.
     rank = 0  # Tells apart ranks that number their elements alike.
+    learns_spec = False  # Its spec is filled in as it runs.
+    height = 0  # The number of steps on the longest way down to a source.
 
     def __init__(self, *parents: Node) -> None:
         self.parents = parents
         self.length: int | None = parents[0].length if parents else None
+        self.height = max((parent.height + 1 for parent in parents), default=0)
+        _make_room(self.height)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         renamed = {"chance": "randomness", "lane": "rank"}  # As older pickles have them.
         vars(self).update({renamed.get(name, name): value for name, value in state.items()})
+        _make_room(self.height)
 
     @property
     def parent(self) -> Node:
@@ -173,6 +185,21 @@ class Node:
     def spec(self) -> Specs:
         """A tree of `Spec`, with None for what is not known."""
         return self.parent.spec
+
+    @property
+    def features(self) -> Any:
+        """A tree of the features that the leaves still have, or None."""
+        return self.parent.features if self.parents else None
+
+    def varies(self, path: tree.Path) -> int:
+        """How many leading axes of a leaf may differ from one element to the next."""
+        if isinstance(spec := tree.at(self.spec, path), Spec):
+            return varying_axes(spec.shape)
+        return max((parent.varies(path) for parent in self.parents), default=0)
+
+    def samples(self) -> list[Any]:
+        """Elements made from a short and a long stored row, whatever the order. There are none if no column varies."""
+        return [] if self.batched else [sample for parent in self.parents for sample in parent.samples()][:8]
 
     @property
     def batched(self) -> bool:
@@ -206,9 +233,11 @@ class Node:
 
     def walk(self) -> Iterator[Node]:
         """Every node beneath this one, from the sources up, and then this one."""
-        for parent in self.parents:
-            yield from parent.walk()
-        yield self
+        found, waiting = [], [self]
+        while waiting:
+            found.append(waiting.pop())
+            waiting += found[-1].parents
+        return reversed(found)
 
     def random_steps(self, passes: int = 1) -> Iterator[tuple[Randomness, int]]:
         """The random operations that a pass advances, each with how many passes it makes over them."""
@@ -221,12 +250,7 @@ class Node:
         """Blocks of this node's elements as one batch."""
         if all(isinstance(block, Rows) for block in blocks):
             return columns.concatenate([block.columns for block in blocks])  # type: ignore[union-attr]
-        spec = self.spec
-
-        def is_ragged(path: tree.Path, _: Any) -> bool:
-            return bool(getattr(tree.at(spec, path), "variable", False))
-
-        return columns.stack(list(itertools.chain.from_iterable(blocks)), is_ragged)
+        return columns.stack(list(itertools.chain.from_iterable(blocks)), self.spec, self.varies)
 
     def finite_length(self, operation: str) -> int:
         if self.length is None:
@@ -258,6 +282,19 @@ class Apply(Node):
 
     def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
         return self.parent.trace(request, run)
+
+    def samples(self) -> list[Any]:
+        return list(map(self.function, super().samples()))
+
+
+def _make_room(height: int) -> None:
+    """Each step reads from the one beneath it, so a tall pipeline needs a deep stack."""
+    if height > MOST_HEIGHT:
+        raise InvalidValueError(
+            f"This pipeline has more steps than the limit of {MOST_HEIGHT:,}. Do the work of several in one function."
+        )
+    if height > 20 and sys.getrecursionlimit() < (needed := 1000 + _FRAMES_PER_STEP * height):
+        sys.setrecursionlimit(needed)
 
 
 def _consecutive(start: int, stop: int, epoch: int, size: int) -> Iterator[Request]:

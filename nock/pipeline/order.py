@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import Any
 
@@ -38,13 +39,22 @@ def permutation(length: int, *key: int) -> np.ndarray:
     return permute(np.arange(length), length, *key)
 
 
-def generator(*key: int) -> np.random.Generator:
+def generator(*key: int, one_example: bool = False) -> np.random.Generator:
     """A generator of its own for each key."""
-    return np.random.Generator(np.random.PCG64(mix(*key)))
+    return (_for_one_example() if one_example else np.random.Generator)(np.random.PCG64(mix(*key)))
+
+
+@functools.cache
+def _for_one_example() -> type[np.random.Generator]:
+    """Tells a transform that several pictures are the frames of a clip, and not a batch."""
+    return type("Generator", (np.random.Generator,), {"for_one_example": True})
 
 
 class Randomness:
     """A random operation's seed and its count of finished passes, shared by every dataset derived from it."""
+
+    begun: Any = None  # The epoch of the latest pass, and its progress.
+    warned = False
 
     def __init__(self, seed: int | None, *, reorders: bool, each_epoch: bool = True) -> None:
         self.seeded, self.reorders, self.each_epoch = seed is not None, reorders, each_epoch

@@ -9,7 +9,7 @@ import numpy as np
 
 from nock.columns import split, tree
 from nock.columns.ragged import Ragged
-from nock.columns.spec import Spec, Specs
+from nock.columns.spec import Spec, Specs, varying_axes
 from nock.errors import InvalidValueError, located, unknown, whole_number
 from nock.pipeline.node import Apply, Batches, Block, Node, Pass, Request
 
@@ -46,33 +46,38 @@ class Pad(Apply):
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         for block in run.read(self.parent, requests):
-            if self._plain and isinstance(block, Batches):
+            if self._plain and isinstance(block, Batches) and not self._may_have_gaps():
                 padded = split(block.rows.columns, block.size, len(block), pad=True, value=self.pad_value)
             else:
                 padded = map(self._pad, block)
             for batch in padded:
                 yield [batch]
 
+    def _may_have_gaps(self) -> bool:
+        return any(spec is None or spec.optional for _, spec in tree.leaves(self.parent.spec))
+
     def _is_sequence(self, path: tree.Path, spec: Spec | None, leaf: Any) -> bool:
         if self.columns is not None:
             return not path or path[0] in self.columns
         if spec is not None and None in spec.shape[1:]:
             return True
+        if spec is None and _has_objects(leaf) and any(isinstance(row, (list, np.ndarray)) for row in leaf):
+            return True
         # A vector that `map` made counts too, or the result would depend on whether its rows happen to be equal.
         return isinstance(leaf, Ragged) or (spec is None and getattr(leaf, "ndim", 0) == 2)
 
     def _pad(self, batch: Any) -> Any:
-        if self._plain:
+        if self._plain and not any(_has_objects(leaf) for _, leaf in tree.leaves(batch)):
             return tree.map_leaves(self._pad_plain, batch)
         self._check_names(batch)
         specs, extras = self.parent.spec, {}
 
         def pad(path: tree.Path, found: list[Any]) -> Any:
             leaf = found[0]
-            if not self._is_sequence(path, tree.at(specs, path), leaf):
+            if path[-1:] == (None,) or not self._is_sequence(path, spec := tree.at(specs, path), leaf):
                 return leaf
             try:
-                rows = leaf if isinstance(leaf, Ragged) else Ragged.from_rows(leaf)
+                rows = leaf if isinstance(leaf, Ragged) else _as_ragged(leaf, spec)
                 value, length = _option(self.pad_value, path), _option(self.width, path)
                 dense = rows.pad(value, length=length, multiple=self.multiple, truncate=self.truncate)
             except InvalidValueError as error:
@@ -81,10 +86,22 @@ class Pad(Apply):
             if self.lengths:
                 extras[_extra(path, "length")] = kept
             if self.mask:
-                extras[_extra(path, "mask")] = np.arange(dense.shape[1]) < kept[:, None]
+                extras[_extra(path, "mask")] = _mask(rows, dense, self._masked_axes(path, rows))
             return dense
 
         return _with_extras(tree.map_across(pad, [batch]), extras)
+
+    def _masked_axes(self, path: tree.Path, rows: Ragged) -> int:
+        """A picture's mask covers its height and width. That of sequences of sequences covers the outer one."""
+        if isinstance(rows.values, Ragged):
+            return 1
+        seen = 1 if rows.shapes is None else varying_axes(tuple(None if n else 1 for n in np.ptp(rows.shapes, axis=0)))
+        batches = self.parent.parent
+        return max(seen, batches.varies(path))
+
+    def _declared_axes(self, path: tree.Path, spec: Spec) -> int:
+        is_nested = getattr(tree.at(self.features, path), "type_name", "") == "Sequence"
+        return 1 if is_nested else varying_axes(spec.shape[1:])
 
     def _pad_plain(self, leaf: Any) -> Any:
         return leaf.pad(self.pad_value) if isinstance(leaf, Ragged) else leaf
@@ -108,13 +125,36 @@ class Pad(Apply):
             if self.lengths:
                 extras[_extra(path, "length")] = Spec(shape[:1], np.dtype(np.int64))
             if self.mask:
-                extras[_extra(path, "mask")] = Spec(shape, np.dtype(bool))
-            return spec.with_shape(shape + spec.shape[2:])
+                extras[_extra(path, "mask")] = Spec(
+                    shape + spec.shape[2 : 1 + self._declared_axes(path, spec)], np.dtype(bool)
+                )
+            return Spec(shape + spec.shape[2:], spec.dtype, spec.optional and spec.dtype in (str, bytes))
 
         specs = self.parent.spec
         if (self.lengths or self.mask) and any(spec is None for _, spec in tree.leaves(specs)):
             return None
         return _with_extras(tree.map_across(padded, [specs]), extras)  # type: ignore[no-any-return]
+
+
+def _has_objects(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.dtype.hasobject and leaf.ndim == 1
+
+
+def _as_ragged(leaf: Any, spec: Spec | None) -> Ragged:
+    """A row that is missing counts as empty."""
+    rows: list[Any] = [[] if row is None else row for row in leaf]
+    if spec is not None and all(isinstance(row, list) and not row for row in rows):
+        rows = [Spec(spec.shape[2:], spec.dtype).empty()] * len(rows)
+    return Ragged.from_rows(rows)
+
+
+def _mask(rows: Ragged, dense: np.ndarray, axes: int) -> np.ndarray:
+    shapes = rows.lengths[:, None] if rows.shapes is None else rows.shapes
+    mask = np.ones(dense.shape[: 1 + axes], bool)
+    for axis, sizes in enumerate(shapes.T[:axes], 1):
+        inside = np.arange(dense.shape[axis]) < sizes[:, None]
+        mask &= np.expand_dims(inside, tuple(set(range(1, 1 + axes)) - {axis}))
+    return mask
 
 
 def _option(option: Any, path: tree.Path) -> Any:

@@ -11,7 +11,6 @@ from nock.pipeline.node import Block, Node, Pass, Request, Scan
 
 _T = TypeVar("_T")
 AUTO_DEPTH = 4
-JOIN_SECONDS = 10  # A user's generator may block for ever, and leaving a loop must not.
 
 
 class Prefetch(Node):
@@ -79,6 +78,6 @@ class _Producer:
         self.stopped = True
         self.room.put(False)
 
-    def join(self) -> None:
+    def join(self, seconds: float | None = None) -> None:
         if threading.current_thread() is not self.thread:
-            self.thread.join(JOIN_SECONDS)
+            self.thread.join(seconds)

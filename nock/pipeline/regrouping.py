@@ -164,6 +164,7 @@ Bucket = BucketByLength  # The name in older pickles.
 
 class Pack(Node):
     batched = False
+    features = None
 
     def __init__(
         self, parent: Node, length: int, column: Any, split: bool, separator: int | None, pad_value: int
@@ -176,6 +177,9 @@ class Pack(Node):
     @property
     def spec(self) -> Specs:
         return dict.fromkeys(("tokens", "segment_ids", "positions"), Spec((self.width,), np.dtype(np.int32)))
+
+    def samples(self) -> list[Any]:
+        return []
 
     def _tokens(self, element: Element) -> np.ndarray:
         given = np.asarray(self.sequence(element))

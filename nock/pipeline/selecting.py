@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 from nock.columns import tree
@@ -29,6 +30,8 @@ def select(node: Node, names: list[str]) -> Node:
 
 
 class _Select(Apply):
+    function: functools.partial[Any]
+
     def __init__(self, parent: Node, names: list[str]) -> None:
         super().__init__(parent, f"select({', '.join(map(repr, names))})", functools.partial(_pick, names))
         self.spec  # noqa: B018 - a wrong name fails now, where the columns are known
@@ -38,9 +41,14 @@ class _Select(Apply):
         known = self.parent.spec
         return None if known is None else self.function(known)
 
+    @property
+    def features(self) -> Any:
+        known = self.parent.features
+        return {name: tree.at(known, (name,)) for name in self.function.args[0]} if known else None
+
 
 def _pick(names: list[str], element: Element) -> dict[str, Any]:
-    if not isinstance(element, dict):
+    if not isinstance(element, Mapping):
         raise InvalidTypeError(f"select needs elements that are dicts, not {tree.outline(element)}.")
     for name in names:
         if name not in element:
@@ -57,9 +65,9 @@ def as_pairs(node: Node) -> Node:
 def _pair(keys: Any, batch: Any) -> tuple[Any, Any]:
     if isinstance(batch, tuple) and len(batch) == 2:
         return batch
-    if isinstance(batch, dict) and keys and all(name in batch for _, name in tree.leaves(keys[:2])):
+    if isinstance(batch, Mapping) and keys and all(name in batch for _, name in tree.leaves(keys[:2])):
         return tree.map_leaves(batch.__getitem__, keys[:2])  # type: ignore[no-any-return]
-    if isinstance(batch, dict) and "label" in batch and len(batch) > 1:
+    if isinstance(batch, Mapping) and "label" in batch and len(batch) > 1:
         rest = {name: column for name, column in batch.items() if name != "label"}
         return (rest if len(rest) > 1 else rest.popitem()[1]), batch["label"]
     raise InvalidTypeError(

@@ -115,7 +115,7 @@ def as_column(value: Any) -> Any:
     if isinstance(value, Ragged):
         return value
     if isinstance(value, list) and value and not isinstance(value[0], dict):
-        return columns.stack([list(row) if isinstance(row, tuple) else row for row in value], lambda *_: False)
+        return columns.stack([list(row) if isinstance(row, tuple) else row for row in value])
     if hasattr(value, "schema") or hasattr(value, "null_count"):
         value = np.asarray(value)
     array = as_array(value)
@@ -152,6 +152,23 @@ class Source(Node):
     @property
     def batched(self) -> bool:
         return self.table.batched
+
+    @property
+    def features(self) -> Any:
+        return self.table.features
+
+    def samples(self) -> list[Any]:
+        paths = [path for path, spec in tree.leaves(self.spec) if spec.variable]
+        if not paths or not self.length or self.batched:
+            return []
+        most = 16 if self.table.decode_rows else max(16, min(1024, 16 * BLOCK_BYTES // max(1, self.table.row_bytes)))
+        rows = list(self._gather(np.arange(min(most, self.length, int(self.table.starts[1])))))
+
+        def size(row: Any) -> tuple[int, list[int]]:
+            lengths = [0 if (leaf := tree.at(row, path)) is None else len(leaf) for path in paths]
+            return sum(lengths), lengths
+
+        return [min(rows, key=size), max(rows, key=size)]
 
     def _announced(self, requests: Iterable[Request]) -> Iterator[Request]:
         """Tells the table which shards each request needs, one request ahead of reading it."""
@@ -231,10 +248,25 @@ class Restartable:
 
     def __call__(self, run: Pass) -> Iterable[Any]:
         if callable(self.source):
-            return self.source()
+            return map(snapshot, self.source())
         if self.used and isinstance(self.source, Iterator):
             raise InvalidValueError(
                 "This generator has been read already. Give from_generator the function that makes it."
             )
         self.used = True
-        return self.source
+        return map(snapshot, self.source)
+
+
+def snapshot(element: Any) -> Any:
+    """An element as it is now, since the code that made it may fill the same arrays, lists and dicts again."""
+    kind = type(element)
+    if kind is dict:
+        return {name: snapshot(child) for name, child in element.items()}
+    if isinstance(element, np.ndarray):
+        owner = element.base if isinstance(element.base, np.ndarray) else element
+        return element.copy() if element.flags.writeable or owner.flags.writeable else element
+    if kind is list:
+        return list(map(snapshot, element)) if element and not np.isscalar(element[0]) else element.copy()
+    if kind is tuple or (isinstance(element, tuple) and hasattr(element, "_fields")):
+        return tree.rebuild(element, list(map(snapshot, element)))
+    return element.copy() if kind is bytearray else element

@@ -3,31 +3,65 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from nock.pipeline.node import Pass
+from nock.pipeline.node import Pass, Stopped
 
 _T = TypeVar("_T")
 TASKS_PER_WORKER = 3
 
 
-class Threads(ThreadPoolExecutor):
-    def stop(self) -> None:
-        self.shutdown(wait=False, cancel_futures=True)
+class Threads:
+    """A pool of daemon threads. Python's own pool would keep the interpreter from ending while a task is stuck."""
 
-    def join(self) -> None:
+    def __init__(self, most: int) -> None:
+        self._most, self._stopped = most, False
+        self._threads: list[threading.Thread] = []
+        self._tasks: SimpleQueue[Any] = SimpleQueue()
+
+    def submit(self, function: Callable[[Any], _T], task: Any) -> Future[_T]:
+        if self._stopped:
+            raise Stopped
+        future: Future[_T] = Future()
+        self._tasks.put((future, function, task))
+        if len(self._threads) < self._most:
+            thread = threading.Thread(target=self._work, name="nock-worker", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        return future
+
+    def _work(self) -> None:
+        for future, function, task in iter(self._tasks.get, None):
+            try:
+                if self._stopped:
+                    raise Stopped
+                future.set_result(function(task))
+            except BaseException as error:
+                future.set_exception(error)
+            del future, function, task
+
+    def stop(self) -> None:
+        self._stopped = True
+        for _ in range(self._most):
+            self._tasks.put(None)
+
+    def join(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         # The garbage collector may close a pass from one of its own workers, which cannot wait for itself.
-        self.shutdown(wait=not threading.current_thread().name.startswith("nock-worker"))
+        for thread in set(self._threads) - {threading.current_thread()}:
+            thread.join(max(0.0, deadline - time.monotonic()))
 
 
 def in_order(function: Callable[[Any], _T], tasks: Iterable[Any], run: Pass, owner: Any, workers: int) -> Iterator[_T]:
     if run.serial:
         yield from map(function, tasks)
         return
-    pool = run.hold(owner, lambda: Threads(workers, "nock-worker"))
+    pool = run.hold(owner, lambda: Threads(workers))
     pending: deque[Future[_T]] = deque()
     tasks = iter(tasks)
     while True:
@@ -52,6 +86,6 @@ def as_they_come(
     """The same for tasks that may be long in coming. A thread waits for them, so that no result does."""
     from nock.pipeline.prefetch import ahead
 
-    pool = run.hold(owner, lambda: Threads(workers, "nock-worker"))
+    pool = run.hold(owner, lambda: Threads(workers))
     futures = (pool.submit(function, task) for task in tasks)
     return (future.result() for future in ahead(futures, workers, run))

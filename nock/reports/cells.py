@@ -1,13 +1,14 @@
 """An example's values, each with the way that it is best shown."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nock.columns import tree
 from nock.columns.ragged import Ragged
+from nock.columns.spec import is_json
 from nock.features.registry import FeatureType
 from nock.features.types.containers import Optional, Wrapper
 
@@ -23,7 +24,7 @@ class Cell(NamedTuple):
 
 
 def of(example: Any, features: Any, path: tree.Path = ()) -> Iterator[Cell]:
-    if isinstance(example, (dict, tuple)):
+    if isinstance(example, (dict, tuple)) and not is_json(getattr(features, "value_spec", None)):
         for key, child in example.items() if isinstance(example, dict) else enumerate(example):
             known = features is not None and not isinstance(features, Wrapper)
             yield from of(child, features[key] if known else None, (*path, key))
@@ -33,6 +34,8 @@ def of(example: Any, features: Any, path: tree.Path = ()) -> Iterator[Cell]:
 
 
 def _shown(value: Any, feature: FeatureType | None) -> tuple[str, Any]:
+    if isinstance(feature, Mapping):
+        feature = None
     if isinstance(value, str):
         return "text", _cut(value)
     if value is not None and feature is not None and (shown := feature.shown_as(value)):

@@ -20,9 +20,12 @@ class Location:
     config: str | None
     version: Version
     max_examples: int | None = None
+    at: str | None = None  # Its folder, if it was opened by that and not by its name.
 
     @property
     def path(self) -> str:
+        if self.at:
+            return self.at
         trial = "" if self.max_examples is None else f"-trial{self.max_examples}"
         names = filter(None, [self.name, self.config, f"{self.version}{trial}"])
         return "/".join([self.root, *names]) if settings.is_url(self.root) else os.path.join(self.root, *names)

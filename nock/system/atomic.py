@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from nock.system.sharing import share
+
 Name = str | os.PathLike[str]
 
 
@@ -25,6 +27,7 @@ def replacing(target: Name | Callable[[], Name], aside: Name | None = None) -> I
         if path.is_file():
             with open(path, "ab") as file:
                 os.fsync(file.fileno())
+        share(path)
         os.replace(path, target() if callable(target) else target)
     finally:
         shutil.rmtree(path, ignore_errors=True)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from nock.errors import StorageError
 from nock.system import messages
+from nock.system.sharing import make_folders
 
 
 class Folder:
@@ -55,7 +56,7 @@ class Folder:
 
         def target() -> str:
             path = self.path(name() if callable(name) else name)
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            make_folders(os.path.dirname(path))
             return path
 
         with writing(self.location), replacing(target, temporary_in(self.location)) as aside:
@@ -88,7 +89,7 @@ class Folder:
 def writing(folder: str | os.PathLike[str]) -> Iterator[None]:
     """Makes the folder, and turns a failure to write in it into a `StorageError`."""
     try:
-        os.makedirs(folder, exist_ok=True)
+        make_folders(folder)
         yield
     except OSError as error:
         if isinstance(error, StorageError) or type(error).__module__ != "builtins":

@@ -23,7 +23,11 @@ def redact(text: object) -> str:
     if "@" not in str(text) and "?" not in str(text):
         return str(text)
     hidden = re.sub(r"(?<=://)[^/\s]*@", "", str(text))
-    return re.sub(r"(?<=\S)\?[^\s'\"<>)]+", lambda query: re.sub(r"(?<=[=?])[^&=]+(?=&|$)", "...", query[0]), hidden)
+    return re.sub(
+        r"((?:://|url: /)[^\s?]*)(\?[^\s'\"<>)]+)",
+        lambda url: url[1] + re.sub(r"(?<=[=?])[^&=]+(?=&|$)", "...", url[2]),
+        hidden,
+    )
 
 
 def size(count: float) -> str:

@@ -12,9 +12,19 @@ def is_url(location: Any) -> bool:
     return isinstance(location, str) and re.match(r"[A-Za-z][\w+.-]+://", location) is not None
 
 
+def local_path(location: str) -> str:
+    """The path of a `file://` URL, whose escapes count unless there is a file with them in its name."""
+    if not location.startswith("file://"):
+        return location
+    from urllib.parse import unquote
+
+    path = re.sub("^file://(localhost(?=/))?", "", location)
+    return path if os.path.exists(path) else unquote(path)
+
+
 def data_dir(given: str | os.PathLike[str] | None = None) -> str:
     """An absolute path, or a URL."""
-    location = os.fspath(given or os.environ.get("NOCK_DATA_DIR") or _user_cache()).removeprefix("file://")
+    location = local_path(os.fspath(given or os.environ.get("NOCK_DATA_DIR") or _user_cache()))
     return location.rstrip("/") if is_url(location) else os.path.abspath(os.path.expanduser(location))
 
 
@@ -34,7 +44,7 @@ def offline() -> bool:
 
 
 def mirror() -> str | None:
-    return os.environ.get("NOCK_MIRROR", "").removeprefix("file://") or None
+    return local_path(os.environ.get("NOCK_MIRROR", "")) or None
 
 
 def trusted(more: str | Iterable[str] = ()) -> frozenset[str]:

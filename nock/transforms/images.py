@@ -37,8 +37,13 @@ def center_crop(images: Any, size: Size) -> np.ndarray:
     return _as_images(images)[..., down // 2 : down // 2 + height, across // 2 : across // 2 + width, :]
 
 
-def random_crop(images: Any, size: Size, rng: np.random.Generator, *, padding: int = 0) -> np.ndarray:
-    """A window at a place of its own in each image, after `padding` zeros are added on every side."""
+def random_crop(
+    images: Any, size: Size, rng: np.random.Generator, *, padding: int = 0, clip: bool | None = None
+) -> np.ndarray:
+    """A window at a place of its own in each image, after `padding` zeros are added on every side.
+
+    The frames of a `clip` share one place. See `random_flip`.
+    """
     height, width = as_size(size)
     edges = [(whole_number("padding", padding, 0),) * 2] * 2 + [(0, 0)]
     if isinstance(images, Ragged):
@@ -48,7 +53,11 @@ def random_crop(images: Any, size: Size, rng: np.random.Generator, *, padding: i
     given = _as_images(images)
     batch = given.reshape(-1, *given.shape[-3:])
     batch = np.pad(batch, [(0, 0), *edges]) if padding else batch
-    down, across = (rng.integers(0, spare + 1, len(batch)) for spare in _spare(batch.shape[1:3], (height, width)))
+    draws = _drawn_axes(given, rng, clip)
+    down, across = (
+        np.broadcast_to(rng.integers(0, spare + 1, draws), given.shape[:-3]).reshape(-1)
+        for spare in _spare(batch.shape[1:3], (height, width))
+    )
     windows = np.lib.stride_tricks.sliding_window_view(batch, (height, width, batch.shape[3]), (1, 2, 3))
     return windows[np.arange(len(batch)), down, across, 0].reshape(*given.shape[:-3], height, width, -1)  # type: ignore[no-any-return]
 
@@ -60,21 +69,32 @@ def flip(images: Any) -> Any:
     return np.ascontiguousarray(_as_images(images)[..., ::-1, :])
 
 
-def random_flip(images: Any, rng: np.random.Generator) -> Any:
-    """Each image left to right, or not, with equal chances."""
+def random_flip(images: Any, rng: np.random.Generator, *, clip: bool | None = None) -> Any:
+    """Each image left to right, or not, with equal chances.
+
+    With `clip`, the axis before the height is time, and the frames flip together. That is the default for a batch of
+    clips, which has five axes, and within a `random_map` over single rows.
+    """
     if isinstance(images, Ragged):
-        return Ragged.from_rows([random_flip(image, rng) for image in images])
+        return Ragged.from_rows([random_flip(image, rng, clip=True) for image in images])
     out = _as_images(images).copy()
-    chosen = rng.random(out.shape[:-3]) < 0.5
+    chosen = np.broadcast_to(rng.random(_drawn_axes(out, rng, clip)) < 0.5, out.shape[:-3])
     out[chosen] = out[chosen][..., ::-1, :]
     return out
+
+
+def _drawn_axes(images: np.ndarray, rng: np.random.Generator, clip: bool | None) -> tuple[int, ...]:
+    """The shape of the draws: one for each picture, or for each clip."""
+    if clip is None:
+        clip = images.ndim == 5 or hasattr(rng, "for_one_example")
+    return (*images.shape[:-4], 1) if clip and images.ndim > 3 else images.shape[:-3]
 
 
 def normalize(images: Any, mean: float | Sequence[float] = 0.0, std: float | Sequence[float] = 1.0) -> Any:
     """float32 `(x - mean) / std`, where x runs from 0 to 1 for unsigned integers. Each may be one for each channel."""
     if isinstance(images, Ragged):
         return Ragged.from_rows([normalize(image, mean, std) for image in images])
-    given = _as_images(images)
+    given = _as_images(images, any_channels=True)
     scale, shift = _coefficients(given.dtype, given.shape[-2:], _hashable(mean), _hashable(std))
     out = given.astype(np.float32)
     out *= scale
@@ -105,11 +125,18 @@ def as_size(size: Size) -> tuple[int, int]:
     return whole_number("The height", height, 1), whole_number("The width", width, 1)
 
 
-def _as_images(images: Any) -> np.ndarray:
+def _as_images(images: Any, any_channels: bool = False) -> np.ndarray:
     array = np.asarray(images)
-    if array.ndim not in (3, 4) or 0 in array.shape[-3:]:
+    if array.ndim not in (3, 4, 5) or 0 in array.shape[-3:]:
         raise InvalidValueError(
             f"Expected (height, width, channels), or a batch of those, not the shape {array.shape}."
+        )
+    height, width, channels = array.shape[-3:]
+    # Satellites' pictures have many bands, but are square or much larger than their number of bands.
+    if not (any_channels or channels <= 4 or 2 * channels < min(height, width) or height == width != channels):
+        raise InvalidValueError(
+            f"The last axis of the shape {array.shape} looks like a width, and must be the channels. Give grey "
+            "pictures that axis with images[..., None], and move channels that come first with np.moveaxis."
         )
     return array
 
@@ -122,6 +149,8 @@ def _spare(have: tuple[int, ...], want: tuple[int, int]) -> tuple[int, int]:
 
 def _each(images: Any, size: tuple[int, int], fill: Callable[[np.ndarray, np.ndarray], None]) -> np.ndarray:
     given = images if isinstance(images, Ragged) else _as_images(images)
+    if isinstance(given, np.ndarray) and given.ndim == 5:
+        return np.stack([_each(frames, size, fill) for frames in given])
     single = len(given.shape) == 3
     rows = [_as_images(image) for image in ([given] if single else given)]
     out = np.empty((len(rows), *size, rows[0].shape[2] if rows else given.shape[-1] or 0), given.dtype)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nock import autodiff as ad
+from nock.autodiff import Tensor
 
 
 def test_printing():
@@ -79,3 +80,54 @@ def test_adam_trains_half_precision():
 def test_labels_in_the_shape_of_logits_must_be_probabilities():
     with pytest.raises(IndexError, match="probabilities"):
         ad.nn.cross_entropy(np.zeros((2, 2)), [[1, 7], [0, -3]])
+
+
+def test_a_tensor_made_of_tensors_keeps_their_gradients():
+    a, b = Tensor(2.0, requires_grad=True), Tensor([1.0, 3.0], requires_grad=True)
+    (Tensor([[a, a * a], b]) * [1, 10]).sum().backward()
+    assert (a.grad.item(), b.grad.tolist()) == (41, [1, 10])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "cut",
+    [
+        ad.relu,
+        lambda x: ad.maximum(x, 0),
+        lambda x: ad.stack([x, x.detach() * 0]).max(0),
+        lambda x: ad.max_pool2d(ad.stack([x, x.detach() * 0], 1).reshape(2, 1, 2, 1), (1, 2)),
+    ],
+)
+def test_an_infinite_slope_does_not_leak_through_a_cut(cut):
+    x = Tensor([-1.0, 4.0], requires_grad=True)
+    ad.sqrt(cut(x)).sum().backward()
+    assert x.grad.tolist() == [0, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("use", "dtype"),
+    [
+        (lambda w, buffer: w * buffer, np.float32),
+        (lambda w, buffer: w @ Tensor(buffer), np.float32),
+        (lambda w, buffer: w[buffer], np.int64),
+        (lambda w, buffer: ad.where(buffer, w, 0), bool),
+        (lambda w, buffer: ad.nn.cross_entropy(ad.stack([w, w * 2]), buffer), np.int64),
+    ],
+)
+def test_refilling_an_operand_leaves_the_gradient_as_it_was(use, dtype):
+    gradients = []
+    for refill in (False, True):
+        w, buffer = Tensor([1.0, 2.0], requires_grad=True), np.array([1, 0], dtype)
+        loss = use(w, buffer).sum()
+        if refill:
+            buffer[:] = 1
+        loss.backward()
+        gradients.append(w.grad.tolist())
+    assert gradients[0] == gradients[1]
+
+
+def test_long_float16_reductions_do_not_overflow():
+    x = Tensor(np.ones(100_000, np.float16), requires_grad=True)
+    assert (x.mean().item(), x.mean().dtype, ad.var(x).item()) == (1, np.float16, 0)
+    assert ad.logsumexp(x).item() == pytest.approx(1 + np.log(1e5), rel=1e-3)
+    assert Tensor(np.ones((5000, 2), np.float16)).sum(0).tolist() == [5000, 5000]

@@ -17,6 +17,7 @@ from hypothesis import given, strategies as st
 import nock
 from nock import features
 from nock.importing import chunks
+from nock.importing.formats import json_records
 from tests.builders import plain, write, zipped
 
 CLEAN = 'name,age,score\nAda,36,1.5\n"Lee, Jo",41,2.25\nÉmile,7,3\n'
@@ -341,3 +342,82 @@ def test_categories_as_polars_holds_them(tmp_path):
         writer.write_table(table)
     for data in (nock.load(tmp_path / "t.arrow", "train"), nock.Dataset.from_arrow(table)):
         assert plain(data) == [{"c": "b"}, {"c": "a"}]
+
+
+CHATS = [
+    {"messages": [{"role": "user", "content": "Hi"}, {"role": "tool", "call": {"n": 2**70, "x": [1.0, None, True]}}]},
+    {"messages": [{"role": "user", "content": [{"type": "text", "text": "é\ud83d"}]}]},
+    {"messages": {}},
+]
+
+
+def as_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def test_json_values_come_back_exactly(tmp_path):
+    records = [*CHATS, *({"messages": value} for value in (1, True, "a", None, 1.0))]
+    data = nock.load(write(tmp_path, {"a.jsonl": as_lines(records)}), "train", features={"messages": features.Json()})
+    same = data.map(lambda row: {**row})
+    for each in (data, same.batch(3).unbatch(), data.filter(bool).batch(2).unbatch(), data.cache(), same.cache()):
+        assert repr(list(each)) == repr(records)
+    assert repr(list(map(json.loads, data.to_arrow()["messages"].to_pylist()))) == repr(
+        [r["messages"] for r in records]
+    )
+
+
+@pytest.mark.parametrize(
+    "records",
+    [CHATS[:1] * 50 + CHATS[1:2], [{"id": n, "m": {f"k{n}": 1}} for n in range(5000)]],
+    ids=["text or parts", "sparse keys"],
+)
+def test_records_that_fit_no_table_are_kept_as_json(tmp_path, monkeypatch, capsys, records):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1000 if len(records) < 100 else 1 << 20)
+    assert list(nock.load(write(tmp_path, {"a.jsonl": as_lines(records)}), "train")) == records
+    assert "Json()" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("late", [1, True, [{"b": 1}]], ids=str)
+def test_json_that_a_table_changes_is_named(rows, capsys, monkeypatch, late):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 100)
+    early = [{"a": 1}] if isinstance(late, list) else "a"
+    rows("a.jsonl", as_lines([{"x": early}] * 100 + [{"x": late}]))
+    assert "Json()" in capsys.readouterr().err
+
+
+def test_an_object_that_holds_a_list_loses_nothing_in_silence(rows, capsys):
+    assert rows("a.json", '{"id": 1, "tags": [{"a": 1}]}') == [{"id": 1, "tags": {"a": [1]}}]
+    assert rows("a.json", '{"version": 1, "data": [{"a": 1}]}') == [{"a": 1}]
+    assert "'version' is left out" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.tsv", 'a\tb\n1\t"open\n2\tmid\n3\tshut"\n', [[1, '"open'], [2, "mid"], [3, 'shut"']]),
+        ("a.tsv", 'a\tb\n"x\t1\ny\t2"\n', [['"x', "1"], ["y", '2"']]),
+        ("a.tsv", 'a\tb\n1\t"two\nlines"\n', [[1, "two\nlines"]]),
+        ("a.csv", "a\n1\n\n3\n\n\n", [[1], [None], [3]]),
+        ("a.csv", 'a\r\nx\r\n\r\ny\r\n""\r\n', [["x"], [""], ["y"], [""]]),
+        ("a.csv", 'a, b, c\n1,"x, y", z\n2, " u, v", w\n', [[1, "x, y", "z"], [2, " u, v", "w"]]),
+        ("a.csv", 'a,b\n1, x\n2,"y, z"\n', [[1, " x"], [2, "y, z"]]),
+    ],
+)
+def test_quotes_spaces_and_empty_lines_keep_their_rows(rows, name, content, expected):
+    assert [list(row.values()) for row in rows(name, content)] == expected
+
+
+@pytest.mark.parametrize(("cells", "expected"), [([-1] + [0, 1] * 5, [-1, 0, 1]), ([-1, 0, 1] * 3, [0, 1, 2])])
+def test_a_rare_minus_one_is_no_class(rows, capsys, cells, expected):
+    found = rows("a.csv", "x,y\n" + "".join(f"a,{cell}\n" for cell in cells), label="y", header=True)
+    assert [row["y"] for row in found[:3]] == expected and "ClassLabel" in capsys.readouterr().err
+
+
+def test_a_file_that_expands_too_far_is_refused_before_it_is_parsed(rows, monkeypatch):
+    parsed, batches = [], json_records.JsonRecords._batches
+    monkeypatch.setattr(
+        json_records.JsonRecords, "_batches", lambda *given: (parsed.append(1) or each for each in batches(*given))
+    )
+    with pytest.raises(nock.NockError, match="expands past"):
+        rows("a.jsonl.gz", gzip.compress(b'{"a": 1}\n' * 1_000_000) * 100)
+    assert len(parsed) < 3

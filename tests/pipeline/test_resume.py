@@ -125,7 +125,6 @@ print(json.dumps([rows.state_dict(), [int(id) for batch in rows for id in batch]
         (source(9, 1).shuffle(seed=1).batch(2), "other data. At step 1"),
         (source(9).shuffle(seed=1), "has nothing"),
     ],
-    ids=str,
 )
 def test_another_pipelines_state_is_refused_with_the_difference(other, message):
     with pytest.raises(ValueError, match=message):

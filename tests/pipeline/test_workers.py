@@ -1,10 +1,13 @@
+import contextlib
 import gc
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -93,3 +96,57 @@ def test_a_workers_memory_levels_off_whatever_the_size():
 
     small, large = peaks(2000), peaks(20_000)
     assert large[2] - large[0] < 15 and large[2] - small[2] < 30
+
+
+def test_threads_that_share_an_iterator_get_each_element_once():
+    iterator = iter(Dataset.from_arrays(np.arange(5000)).map(lambda x: time.sleep(0) or x).batch(2))
+    with ThreadPoolExecutor(4) as pool:
+        shares = list(pool.map(list, [iterator] * 4))
+    assert sorted(np.concatenate([batch for share in shares for batch in share])) == list(range(5000))
+
+
+@pytest.mark.parametrize(
+    ("processes", "sent"), [(True, signal.SIGTERM), (True, signal.SIGKILL), (False, signal.SIGINT)]
+)
+def test_a_signal_ends_a_run_whose_workers_are_stuck(tmp_path, processes, sent):
+    code = f"""if True:
+        import nock, signal, sys, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def stuck(x):
+            print("busy", file=sys.stderr, flush=True)
+            sum(range(10**12)) if {processes} else time.sleep(1000)
+        list(nock.Dataset.from_arrays([1]).map(stuck, num_workers=1, processes={processes}))
+    """
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stderr=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}
+    ) as run:
+        assert run.stderr.readline() == b"busy\n"
+        family = [psutil.Process(run.pid), *psutil.Process(run.pid).children()]
+        run.send_signal(sent)
+        try:
+            run.communicate(timeout=20)  # The pipe closes only when every process that holds it has ended.
+        finally:
+            for each in family:
+                with contextlib.suppress(psutil.Error):
+                    each.kill()
+    assert not os.listdir(tmp_path)
+
+
+def test_a_workers_programs_read_nothing_from_its_input():
+    rows = Dataset.from_arrays([1, 2]).map(
+        lambda x: subprocess.check_output(["cat"], timeout=20), num_workers=1, processes=True
+    )
+    assert list(rows) == [b"", b""]
+
+
+def test_an_iterator_goes_on_after_a_fork(python):
+    code = """if True:
+        import nock, os, signal
+        run = iter(nock.Dataset.from_arrays(range(100)).map(abs, num_workers=2).prefetch(2))
+        next(run), next(run)
+        if child := os.fork():
+            os.waitpid(child, 0)
+        signal.alarm(20)
+        print(sum(run), flush=True)
+    """
+    assert python(code).split() == ["4949", "4949"]

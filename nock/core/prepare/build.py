@@ -109,11 +109,14 @@ def download_manager(
     instructions: str | None = None,
     used: Used | None = None,
 ) -> DownloadManager:
+    return DownloadManager(fetcher_for(location, options), pins or {}, instructions, used or Used())
+
+
+def fetcher_for(location: Location, options: BuildOptions) -> Fetcher:
     folder = Path(options.download_dir or os.path.join(settings.local_dir(location.root), "downloads")).absolute()
     manual = Path(options.config.manual_dir or folder / "manual").expanduser().absolute()
     again = GenerateMode(options.config.download_mode) == GenerateMode.FORCE_REDOWNLOAD
-    fetcher = Fetcher(location.name, folder, manual, options.trusted, again, options.fakes)
-    return DownloadManager(fetcher, pins or {}, instructions, used or Used())
+    return Fetcher(location.name, folder, manual, options.trusted, again, options.fakes)
 
 
 def fetch(location: Location, recipe: Recipe, info: DatasetInfo, options: BuildOptions) -> tuple[Any, Used]:
@@ -129,6 +132,8 @@ def fetch(location: Location, recipe: Recipe, info: DatasetInfo, options: BuildO
 def _build(location: Location, recipe: Recipe, options: BuildOptions) -> Manifest:
     folder, watch = location.folder, Watch(location.root, recipe)
     watch.know(recipe.inputs)
+    if not recipe.published:
+        watch.code.warn_if_blind(f"The builder of {location.name}")
     info = recipe.describe(None)
     generators, used = fetch(location, recipe, info, options)
     sources = sources_of(generators)
@@ -142,7 +147,11 @@ def _build(location: Location, recipe: Recipe, options: BuildOptions) -> Manifes
     staged = [name for name in folder.sizes() if name.startswith(f"{STAGING}/")]
     folder.delete([name for name in staged if (options.force if name.startswith(job.staging) else folder.is_local)])
     expected = None if info.max_examples else info.splits.total_num_examples or None
-    shards = Sharder(job, options.executor, watch, location.name, info.max_examples, expected).shards(sources)
+    with contextlib.ExitStack() as stack:
+        names = [name for path, _ in leaves(info.features) for name in path]
+        for _, feature in leaves(info.features):
+            stack.enter_context(feature.building(names))
+        shards = Sharder(job, options.executor, watch, location.name, info.max_examples, expected).shards(sources)
 
     watch.know(used.local)
     info.sources = list(used.fetched.values()) or info.sources

@@ -2,24 +2,33 @@
 
 The code that is loaded is what counts, not the file it came from: the two differ after an edit, and a notebook has no
 file. Comments and line numbers count for nothing. A library's functions count by name alone.
+
+Bytecode differs between versions of Python, so a `portable` digest, which takes each function's source, is stored too.
 """
 
 from __future__ import annotations
 
 import contextlib
+import copyreg
 import dis
+import enum
 import functools
 import hashlib
 import importlib.util
+import inspect
+import linecache
 import os
+import struct
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, MappingView
 from typing import Any
 
 import numpy as np
 
+PYTHON = sys.implementation.cache_tag  # What the bytecode is for.
 _ATOMS = (type(None), bool, int, float, complex, bytes, range, type(...))
 _BOOKKEEPING = ("_abc_impl", "_is_protocol", "builder_configs", "BUILDER_CONFIGS", "RELEASE_NOTES")
 
@@ -36,7 +45,9 @@ class Fingerprint:
     `package` counts as the user's own code even where it is installed.
     """
 
-    def __init__(self, package: str = "") -> None:
+    def __init__(self, package: str = "", *, portable: bool = False) -> None:
+        self.opaque: set[str] = set()  # The types of values that could not be taken apart.
+        self._portable = portable
         self.digests: dict[str, str] = {}
         self.paths: set[str] = set()  # Text met on the way that might name a file.
         self.modules: set[str] = set()
@@ -50,6 +61,14 @@ class Fingerprint:
 
     def __str__(self) -> str:
         return hashlib.sha256(repr(sorted(self.digests.items())).encode()).hexdigest()[:16]
+
+    def warn_if_blind(self, subject: str) -> None:
+        if self.opaque:
+            warnings.warn(
+                f"{subject} depends on a value that nock cannot look into, of type {', '.join(sorted(self.opaque))}. "
+                "If that value changes, the stored data will be stale, and must be made again by hand.",
+                stacklevel=5,
+            )
 
     def _is_users(self, name: str | None) -> bool:
         module = sys.modules.get(name or "")
@@ -70,10 +89,12 @@ class Fingerprint:
         if id(value) not in self._seen:
             self._seen[id(value)] = value, b"cycle"
             digest = hashlib.sha256()
-            # What cannot be taken apart, such as a lock or an open file, counts by its type.
-            with contextlib.suppress(Exception):
+            try:
                 for part in self._parts(value):
                     digest.update(self._of(part) + b",")
+            except Exception:  # It counts by its type.
+                if not _holds_no_data(value):
+                    self.opaque.add(f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins."))
             self._seen[id(value)] = value, digest.digest()
         return self._seen[id(value)][1]
 
@@ -89,7 +110,8 @@ class Fingerprint:
             content = hashlib.sha256(np.ascontiguousarray(value).view(np.uint8).data).digest()
             yield from (str(value.dtype), value.shape, content)
         elif isinstance(value, types.CodeType):
-            yield from (value.co_code, value.co_names, value.co_consts)
+            source = self._portable and _source_of(value)
+            yield from [source] if source else (value.co_code, value.co_names, value.co_consts)
         elif isinstance(value, types.ModuleType):
             yield value.__name__.rpartition(".")[2]
         elif isinstance(value, types.FunctionType):
@@ -99,7 +121,8 @@ class Fingerprint:
             if self._is_users(value.__module__):
                 yield value.__bases__
                 for name, member in list(vars(value).items()):
-                    if name not in _BOOKKEEPING and (callable(member) or not name.startswith("__")):
+                    counts = name not in _BOOKKEEPING and (callable(member) or not name.startswith("__"))
+                    if counts and not (self._portable and _is_generated(value, name, member)):
                         self.add(f"{value.__name__}.{name}", member)
         elif isinstance(value, types.MethodType):
             yield from (value.__func__, type(value.__self__) if hasattr(value.__self__, "_info") else value.__self__)
@@ -109,9 +132,12 @@ class Fingerprint:
             yield value.__wrapped__
         elif isinstance(value, (staticmethod, classmethod)):
             yield value.__func__
+        elif isinstance(value, (struct.Struct, memoryview, MappingView)):  # These cannot be pickled.
+            yield value.format if isinstance(value, struct.Struct) else list(value)  # type: ignore[arg-type]
         else:
             yield type(value)
-            reduced = value.__reduce_ex__(4)
+            reduce = None if isinstance(value, np.ufunc) else copyreg.dispatch_table.get(type(value))
+            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
             yield from (
                 [reduced] if isinstance(reduced, str) else (*reduced[1:3], *[list(more or ()) for more in reduced[3:5]])
             )
@@ -164,8 +190,8 @@ class Fingerprint:
             spec: Any = importlib.util.find_spec(name)
             if f"the module {name}" not in self.digests and spec.origin.endswith(".py"):
                 with open(spec.origin, "rb") as file:
-                    code = compile(file.read(), spec.origin, "exec", dont_inherit=True)
-                self.add(f"the module {name}", code)
+                    code = compile(source := file.read(), spec.origin, "exec", dont_inherit=True)
+                self.add(f"the module {name}", source if self._portable else code)
                 self._imports(list(_instructions(code)), spec.parent)
 
 
@@ -174,3 +200,47 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _instructions(constant)
+
+
+def _holds_no_data(value: object) -> bool:
+    """Locks, threads, the standard streams and Python's own machinery have no bearing on what is made."""
+    module, kind = type(value).__module__.lstrip("_"), type(value).__name__
+    return (
+        module.partition(".")[0] in ("thread", "threading", "queue", "multiprocessing", "weakref", "abc", "contextvars")
+        or kind.endswith(("descriptor", "tuplegetter"))
+        or any(value is stream for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
+    )
+
+
+def _is_generated(cls: type, name: str, member: object) -> bool:
+    """Whether Python put it in the class, as it does for a dataclass or an enum. That differs between versions."""
+    code = getattr(getattr(member, "__wrapped__", member), "__code__", None)
+    is_own = code is not None and not is_library(code.co_filename) and not code.co_filename.startswith("<string")
+    is_special = name.startswith("__") or (name[0] == "_" and isinstance(cls, enum.EnumMeta))
+    return name.startswith("__annotate") or (is_special and not is_own)
+
+
+def _source_of(code: types.CodeType) -> str | None:
+    """The text of a function, if its file still holds the code that is loaded."""
+    with contextlib.suppress(OSError, SyntaxError, ValueError, TypeError):
+        linecache.checkcache(code.co_filename)
+        text = "".join(linecache.getlines(code.co_filename))
+        if any(_outline(code) == _outline(each) for each in _compiled(text).get(code.co_firstlineno, ())):
+            return inspect.getsource(code)
+    return None
+
+
+def _outline(code: types.CodeType) -> object:
+    constants = [_outline(each) if isinstance(each, types.CodeType) else repr(each) for each in code.co_consts]
+    return code.co_code, code.co_names, constants
+
+
+@functools.lru_cache(16)
+def _compiled(text: str) -> dict[int, list[types.CodeType]]:
+    """Each piece of code in a file, by its first line."""
+    found: dict[int, list[types.CodeType]] = {}
+    waiting = [compile(text, "", "exec", dont_inherit=True)]
+    for code in waiting:
+        found.setdefault(code.co_firstlineno, []).append(code)
+        waiting += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    return found

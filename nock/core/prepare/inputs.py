@@ -3,39 +3,64 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from nock.core.prepare.fingerprint import Fingerprint
+from nock.core.prepare.fingerprint import PYTHON, Fingerprint
 from nock.core.prepare.recipe import Recipe
-from nock.system import messages, settings
+from nock.download.resource import pin_key
+from nock.errors import MissingExtraError, StorageError
+from nock.system import patterns, settings
+
+# What fsspec's file systems call the facts that change with a file. Stored digests hold all of the first kind.
+_MARKS = ("size", "ETag", "mtime", "LastModified", "created")
+_MORE = ("etag", "generation", "updated", "last_modified", "modify", "modificationTime", "blob_id", "sha")
 
 
-def code_of(recipe: Recipe) -> Fingerprint:
-    code = Fingerprint(recipe.package)
+def code_of(recipe: Recipe, *, portable: bool = False) -> Fingerprint:
+    code = Fingerprint(recipe.package, portable=portable)
     for name, value in recipe.code().items():
         code.add(name, value)
     return code
 
 
 def stamp(path: str, root: str) -> str | None:
-    """A digest of the names, sizes and times of the files at a path, leaving out nock's own. None if it is gone."""
-    if path.startswith(("http://", "https://")):
-        return None
-    if settings.is_url(path):
-        from nock.system.buckets import reaching
+    """A digest of the names, sizes and times of the files at a path, leaving out nock's own.
 
-        with reaching(path, "list") as (fs, inner):
-            found = fs.glob(inner, detail=True) if "*" in inner else fs.find(inner, detail=True)
-            marks = ("size", "ETag", "mtime", "LastModified", "created")
-            files: Any = [(name, *[str(facts.get(mark)) for mark in marks]) for name, facts in found.items()]
+    It is None if they are gone or out of reach.
+    """
+    files: Any
+    if path.startswith(("http://", "https://")):
+        from nock.download.http import version_of
+
+        files = [] if settings.offline() else list(filter(None, [version_of(path)]))
+    elif settings.is_url(path):
+        files = _remote(path, root)
     else:
-        matches = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
-        files = [file for match in matches for file in _walk(match, match.removeprefix(path), root, set())]
+        matches, real = patterns.local(path)[1], os.path.realpath(root)
+        if not is_within(path, root):
+            matches = [match for match in matches if not is_within(match, root)]
+        files = [file for match in matches for file in _walk(match, match.removeprefix(path), real, set())]
     return hashlib.sha256(ascii(sorted(files)).encode()).hexdigest()[:16] if files else None
+
+
+def is_within(path: str, root: str) -> bool:
+    return os.path.realpath(path).startswith(os.path.realpath(root) + os.sep)
+
+
+def _remote(url: str, root: str) -> list[tuple[str, ...]]:
+    from nock.system.buckets import reaching
+
+    with contextlib.suppress(StorageError, MissingExtraError), reaching(url, "list") as (fs, inner):
+        own = root.partition("://")[2].strip("/") + "/" if settings.is_url(root) and not url.startswith(root) else "\0"
+        return [
+            (name, *[str(facts.get(mark)) for mark in _MARKS], *[str(facts[mark]) for mark in _MORE if mark in facts])
+            for name, facts in patterns.remote(fs, inner)[1].items()
+            if not name.lstrip("/").startswith(own)
+        ]
+    return []
 
 
 def _walk(path: str, name: str, root: str, above: set[tuple[int, int]]) -> Iterator[tuple[str, int, int]]:
@@ -43,7 +68,7 @@ def _walk(path: str, name: str, root: str, above: set[tuple[int, int]]) -> Itera
         status = os.stat(path)
         if not os.path.isdir(path):
             yield name, status.st_size, status.st_mtime_ns
-        elif path != root and (status.st_dev, status.st_ino) not in above:
+        elif os.path.realpath(path) != root and (status.st_dev, status.st_ino) not in above:
             for child in os.listdir(path):
                 if not child.startswith(".") and child != "__pycache__":
                     yield from _walk(
@@ -56,6 +81,7 @@ class Watch:
 
     def __init__(self, root: str, recipe: Recipe) -> None:
         self._root, self._recipe, self.code = root, recipe, code_of(recipe)
+        self._portable = {} if recipe.published else code_of(recipe, portable=True).digests
         self._known: dict[str, str | None] = {}
         self._guessed: dict[str, str | None] = {}
         self.guess(path for path in self.code.paths if os.path.isfile(path))
@@ -86,7 +112,13 @@ class Watch:
         unsure = {path for path in self._guessed.keys() - set(map(str, pinned)) if not path.startswith(covered)}
         steady = {path: self._guessed[path] for path in sorted(unsure) if stamp(path, root) == self._guessed[path]}
         code = {name: digest for name, digest in self.code.digests.items() if after.get(name) == digest}
+        portable = code_of(self._recipe, portable=True).digests
         return {
             "code": code,
-            "files": {path: mark for path, mark in (steady | self._known).items() if messages.redact(path) == path},
+            "python": PYTHON,
+            "portable": {name: digest for name, digest in self._portable.items() if portable.get(name) == digest},
+            "files": {
+                pin_key(path) if settings.is_url(path) else path: mark for path, mark in (steady | self._known).items()
+            },
+            **({"revision": self._recipe.revision} if self._recipe.revision else {}),
         }

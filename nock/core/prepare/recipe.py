@@ -24,5 +24,8 @@ class Recipe:
     checksums: str | None = None  # The path of its checksums.tsv.
     instructions: str | None = None  # For files that must be fetched by hand.
     inputs: Sequence[str] = ()  # The user's own files, if it imports any.
+    # It goes up when a fault in reading files is mended. `is_sound` says whether older data escaped the fault.
+    revision: int = 0
+    is_sound: Callable[[Manifest], bool] = lambda stored: True
     # Runs a build under the dataset's lock, and may try it again.
     run: Callable[[Callable[[], Manifest]], Manifest] = lambda build: build()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+
 from nock.core.prepare.recipe import Recipe
+from nock.download.resource import pin_key
 from nock.store import manifest
 from nock.store.location import Location
 from nock.store.manifest import Manifest
@@ -22,13 +25,27 @@ def change(location: Location, recipe: Recipe, stored: Manifest) -> str | None:
         return None
     if recipe.published or not before:
         return "it was prepared by another builder or config of the same name"
-    from nock.core.prepare import inputs
+    from nock.core.prepare import fingerprint, inputs
 
-    now = inputs.code_of(recipe).digests
-    for name, digest in before["code"].items():
+    portable = before.get("python", fingerprint.PYTHON) != fingerprint.PYTHON
+    now = inputs.code_of(recipe, portable=portable).digests
+    for name, digest in before["portable" if portable else "code"].items():
         if now.get(name) != digest:
             return f"{name} has changed"
+    urls = {pin_key(path): path for path in recipe.inputs}  # A stored URL has lost its query.
+    marks = {path: inputs.stamp(urls.get(path, path), location.root) for path in before["files"]}
     for path, digest in before["files"].items():
-        if inputs.stamp(path, location.root) not in (None, digest):
+        if marks[path] not in (None, digest):
             return f"{messages.redact(path)} has changed"
+    if before.get("revision", 0) < recipe.revision:
+        is_there = all(marks.get(path) or inputs.stamp(path, location.root) for path in recipe.inputs)
+        if is_there and not recipe.is_sound(stored):
+            return "an older nock may have misread its files"
+    if "python" not in before and _shared_a_pin(recipe, stored):
+        return "an older nock may have taken one of its downloads for another"
     return None
+
+
+def _shared_a_pin(recipe: Recipe, stored: Manifest) -> bool:
+    is_vague = any(source["url"].endswith("=...") for source in stored["sources"])
+    return is_vague and recipe.checksums is not None and os.path.isfile(recipe.checksums)

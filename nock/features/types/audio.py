@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import re
+import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from nock.columns import Blobs, Column
 from nock.errors import InvalidValueError, require, whole_number
 from nock.features.feature import Feature, FeatureError, dtype_name
 from nock.features.media import file_bytes
@@ -25,6 +30,7 @@ class Audio(Tensor):
     """
 
     from_files, length_unit = True, "samples"
+    _rates: set[int] | None = None  # Those met in a build that has nowhere to keep them.
 
     def __init__(
         self,
@@ -48,11 +54,33 @@ class Audio(Tensor):
             samples, rate = read(found[0], floats=self._dtype.kind == "f")
             if self.sample_rate not in (None, rate):
                 raise FeatureError(f"its rate is {rate} Hz, but {self.sample_rate} was declared")
+            if self._rates is not None and len(rates := self._rates.union([rate])) > 1:
+                raise FeatureError(
+                    f"the recordings have the rates {sorted(rates)}, which would be lost. Give them one rate and "
+                    "declare it as sample_rate=, or keep each one's in a column with 'rate' in its name"
+                )
+            if self._rates is not None:
+                self._rates.add(rate)
             return super().encode_example(samples[:, 0] if len(self._shape) == samples.shape[1] == 1 else samples)
         except FeatureError as error:
             raise FeatureError(f"not usable as audio: {error.problem.rstrip('.')}.", place=found[1]) from None
 
     encode_column = Feature.encode_column
+
+    @contextlib.contextmanager
+    def building(self, names: list[str]) -> Iterator[None]:
+        if not any(re.search("rate|(?<![a-z])(sr|fs|hz)(?![a-z])", name.lower()) for name in names):
+            self._rates = set()
+        try:
+            yield
+        finally:
+            vars(self).pop("_rates", None)
+
+    def as_files(self, stored: Any) -> Column | None:
+        if self.sample_rate is None:
+            raise InvalidValueError("SkipDecoding gives a WAV file, which needs Audio(sample_rate=...).")
+        rows: Any = self.decode_column(stored)
+        return Blobs.join([as_wav(samples, self.sample_rate) for samples in rows]).decode()
 
     def json_arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype), "sample_rate": self.sample_rate}
@@ -65,21 +93,47 @@ def read(data: bytes, *, floats: bool) -> tuple[np.ndarray, int]:
     """Frames x channels, and the rate."""
     if not data:
         raise FeatureError("it is empty")
-    if data[:4] != b"RIFF" or data[12:16] + data[20:22] + data[34:36] != b"fmt \x01\x00\x10\x00":
+    chunks = _wav_chunks(data)
+    form = bytes(chunks.get(b"fmt ", b""))
+    if len(form) < 16 or b"data" not in chunks:
         return _read_any(data, floats)
-    import wave
-
-    try:
-        with wave.open(io.BytesIO(data)) as file:
-            frames, channels, rate = file.getnframes(), file.getnchannels(), file.getframerate()
-            raw = file.readframes(min(frames, len(data)))
-    except (wave.Error, EOFError, RuntimeError) as error:
-        raise FeatureError(str(error) or "its header is cut off") from None
-    # A recorder that writes to a pipe cannot know the length, and declares the largest.
-    if len(raw) < frames * channels * 2 < 0x7FFF0000:
-        raise FeatureError(f"it is cut off after {len(raw) // (2 * channels)} of {frames} frames")
-    samples = np.frombuffer(raw, np.int16, len(raw) // (2 * channels) * channels).reshape(-1, channels)
+    encoding, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", form)
+    if not (channels and bits == 16 and (encoding == 1 or (encoding == 0xFFFE and form[24:26] == b"\1\0"))):
+        return _read_any(data, floats)
+    raw = chunks[b"data"]
+    samples = np.frombuffer(raw, "<i2", len(raw) // (2 * channels) * channels).reshape(-1, channels)
     return (samples / np.float32(32768) if floats else samples), rate
+
+
+def _wav_chunks(data: bytes) -> dict[bytes, memoryview]:
+    """The chunks up to the samples. Decoders take a cut file for a short one, so that is checked here."""
+    if data[:4] + data[8:12] != b"RIFFWAVE":
+        return {}
+    chunks, start = {}, 12
+    while b"data" not in chunks:
+        if start + 8 > len(data):
+            raise FeatureError("its header is cut off")
+        name, size = struct.unpack_from("<4sI", data, start)
+        # A recorder that writes to a pipe cannot know the length, and declares the largest.
+        if len(data) - start - 8 < size < 0x7FFF0000:
+            raise FeatureError(f"it is cut off after {len(data) - start - 8} of {size} bytes")
+        chunks[name], start = memoryview(data)[start + 8 :][:size], start + 8 + size + size % 2
+    return chunks
+
+
+def as_wav(samples: np.ndarray, rate: int) -> bytes:
+    """Floats stay floats. Whole numbers take 16, 24 or 32 bits, as their largest needs."""
+    if floats := samples.dtype.kind == "f":
+        width, raw = 4, samples.astype("<f4").tobytes()
+    else:
+        peak = int(max(samples.max(initial=0), ~samples.astype(np.int64).min(initial=0)))
+        width = min(4, max(2, peak.bit_length() // 8 + 1))
+        raw = samples.astype("<i4").reshape(-1, 1).view(np.uint8)[:, :width].tobytes()
+    channels = samples.shape[1] if samples.ndim > 1 else 1
+    form = struct.pack(
+        "<HHIIHH", 3 if floats else 1, channels, rate, rate * channels * width, channels * width, 8 * width
+    )
+    return struct.pack("<4sI8sI16s4sI", b"RIFF", 36 + len(raw), b"WAVEfmt ", 16, form, b"data", len(raw)) + raw
 
 
 def _read_any(data: bytes, floats: bool) -> tuple[np.ndarray, int]:
@@ -88,11 +142,23 @@ def _read_any(data: bytes, floats: bool) -> tuple[np.ndarray, int]:
         with soundfile.SoundFile(io.BytesIO(data)) as file:
             if file.frames * file.channels > MAX_SAMPLES:
                 raise FeatureError(f"it has more than {MAX_SAMPLES:,} samples")
-            if floats:
-                return file.read(dtype="float32", always_2d=True), file.samplerate
-            if file.subtype in ("FLOAT", "DOUBLE"):
+            if not floats and file.subtype in ("FLOAT", "DOUBLE"):
                 raise FeatureError("its samples are floats. Declare dtype=np.float32")
-            bits = {"PCM_S8": 8, "PCM_U8": 8, "PCM_24": 24, "PCM_32": 32}.get(file.subtype, 16)
-            return file.read(dtype="int32", always_2d=True) >> (32 - bits), file.samplerate
+            # A lossy codec overshoots on loud sound, and the library's own integers would wrap around.
+            lossy = file.format in ("OGG", "MP3")
+            samples = file.read(dtype="float32" if floats or lossy else "int32", always_2d=True)
+            if file.format != "WAV" and (_is_cut(file.extra_info) or (not lossy and len(samples) < file.frames)):
+                raise FeatureError("it is cut off")
+            if not floats and lossy:
+                samples = np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16)
+            elif not floats:
+                samples >>= 32 - {"PCM_S8": 8, "PCM_U8": 8, "PCM_24": 24, "PCM_32": 32}.get(file.subtype, 16)
+            return samples, file.samplerate
     except soundfile.SoundFileError as error:
         raise FeatureError(getattr(error, "error_string", str(error))) from None
+
+
+def _is_cut(log: str) -> bool:
+    """libsndfile reads what there is, and only notes in its log that the header promised more."""
+    sizes = re.findall(r"(?:SSND|data|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)", log)
+    return any(int(found) + 1 < int(declared) < 0x7FFF0000 for declared, found in sizes)

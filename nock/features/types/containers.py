@@ -13,7 +13,7 @@ from nock.columns import Column, Nullable, arrow, tree
 from nock.columns.ragged import offsets_of, ragged_of
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, brief, unknown, whole_number
-from nock.features.feature import Feature, FeatureError, is_arrow
+from nock.features.feature import Feature, FeatureError, is_arrow, plain_arrow
 from nock.features.registry import register
 from nock.features.serial import from_json
 from nock.features.types.tensor import Scalar
@@ -126,6 +126,9 @@ class FeaturesDict(Container, Mapping[str, Any]):
         return {name: child.join_encoded([row[place] for row in encoded]) for place, (name, child) in fields}
 
     def encode_column(self, values: Any) -> dict[str, Any]:
+        if is_arrow(values) and str(values.type).startswith("struct") and not values.null_count:
+            records = plain_arrow(values)
+            values = {field.name: child for field, child in zip(records.type, records.flatten(), strict=True)}
         if not isinstance(values, Mapping):
             return super().encode_column(values)  # type: ignore[return-value]
         self._check_names(values)
@@ -216,7 +219,7 @@ class Sequence(Wrapper):
 
     def encode_column(self, values: Any) -> Column:
         if is_arrow(values) and not values.null_count and self.length is None and "list<" in str(values.type):
-            lists = values.combine_chunks() if hasattr(values, "chunks") else values
+            lists = plain_arrow(values)
             try:
                 lengths = arrow.from_array(lists.value_lengths())
                 return ragged_of(self.feature.encode_column(lists.flatten()), offsets_of(lengths))
@@ -229,13 +232,19 @@ class Sequence(Wrapper):
             dense = self.length is not None and isinstance(leaf, np.ndarray)
             return leaf.reshape(-1, self.length, *leaf.shape[1:]) if dense else ragged_of(leaf, stored.offsets)
 
-        return tree.map_leaves(rows, self.feature.decode_column(stored.values))  # type: ignore[no-any-return]
+        return _over_columns(rows, self.feature.decode_column(stored.values))  # type: ignore[no-any-return]
 
     def json_arguments(self) -> dict[str, Any]:
         return {"feature": self.feature, "length": self.length}
 
     def __repr__(self) -> str:
         return f"Sequence({self.feature!r}{'' if self.length is None else f', length={self.length}'})"
+
+
+def _over_columns(function: Callable[[Any], Any], column: Any) -> Any:
+    """Changes each leaf. In a dict of sequences, an item that is missing is None in each of them."""
+    is_dict = isinstance(column, dict)
+    return {name: _over_columns(function, child) for name, child in column.items()} if is_dict else function(column)
 
 
 def _items(value: Any) -> Any:
@@ -253,7 +262,10 @@ def _items(value: Any) -> Any:
 
 @register
 class Optional(Wrapper):
-    """A feature whose value may be None. It batches as an object array, with None in the gaps."""
+    """A feature whose value may be None. It batches as an object array, with None in the gaps.
+
+    Around a dict, a missing row is None, and a batch is a dict of such arrays whose `valid` says which rows are there.
+    """
 
     def __init__(self, feature: Any, *, doc: str | None = None) -> None:
         self.feature, self.doc = as_feature(feature.feature if isinstance(feature, Optional) else feature), doc
@@ -283,7 +295,7 @@ class Optional(Wrapper):
     def encode_column(self, values: Any) -> Column:
         if not is_arrow(values):
             return super().encode_column(values)
-        values = values.combine_chunks() if hasattr(values, "chunks") else values
+        values = plain_arrow(values)
         valid = arrow.from_array(values.is_valid())[:]
         try:
             present = self.feature.encode_column(values.drop_null())
@@ -303,12 +315,16 @@ class Optional(Wrapper):
             gaps.values if valid.all() else columns.take(gaps.values, np.flatnonzero(valid))
         )
 
-        def spread(leaf: Any) -> np.ndarray:
+        def spread(leaf: Any) -> Any:
+            if isinstance(leaf, dict):
+                own = valid.copy()
+                own[valid] = getattr(leaf, "valid", True)
+                return tree.Records({name: spread(child) for name, child in leaf.items()}, own)
             out = np.full(len(valid), None, object)
             out[valid] = columns.objects(columns.freeze(leaf), len(leaf))
             return out
 
-        return tree.map_leaves(spread, present)  # type: ignore[no-any-return]
+        return spread(present)  # type: ignore[no-any-return]
 
     def json_arguments(self) -> dict[str, Any]:
         return {"feature": self.feature}

@@ -63,7 +63,7 @@ class Image(Feature):
         try:
             # Decoded now, so that a bad file fails here and not in the middle of training.
             any_size = self._shape[:2] == (None, None)
-            pixels = _pictures().decode(data, self._shape[2], self._dtype, (1, 1) if any_size else None)
+            pixels = _pictures().decode(data, self._shape[2], self._dtype, (1, 1) if any_size else None, check=True)
             check_shape(pixels.shape, self._shape)
         except FeatureError as error:
             raise FeatureError(f"not usable as an image: {error.problem.rstrip('.')}.", place=name) from None
@@ -90,11 +90,16 @@ class Image(Feature):
         shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
         return ragged_of(values, offsets_of([image.size for image in images]), shapes)
 
+    def as_files(self, stored: Any) -> Column | None:
+        return (stored if isinstance(stored, Blobs) else Blobs.join(list(map(_pictures().encode, stored)))).decode()
+
     def json_arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype)}
 
     def shown_as(self, value: Any) -> tuple[str, Any] | None:
-        return "image", value if value.dtype == np.uint8 else (value >> 8).astype(np.uint8)
+        """A picture that uses only a small part of its range, as a mask or a 12-bit scan does, is brightened."""
+        top, most = max(1, int(value.max(initial=0))), np.iinfo(value.dtype).max
+        return "image", np.rint(value * (255 / (top if top < most // 4 else most))).astype(np.uint8)
 
     def blank_rows(self, stored: np.ndarray) -> np.ndarray:
         """Pictures of one colour."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class WholeFiles(Protocol):
     """A format in which each file is one example."""
 
-    def content(self, entry: Entry, encoding: str) -> bytes | str:
+    def content(self, entry: Entry, encoding: str) -> Any:
         """What its feature is given."""
 
     def feature(self, entries: list[Entry], report: Report) -> tuple[Feature, dict[str, list[Any]]]:
@@ -33,13 +33,16 @@ class Format:
     suffixes: list[str]
     rows: Callable[..., Reader] | None
     whole: WholeFiles | None
+    column: str  # The name of the column that whole files go in.
 
 
 _formats: dict[str, Format] = {}
 
 
-def register(name: str, suffixes: str, *, rows: type[Reader] | None = None, whole: WholeFiles | None = None) -> None:
-    _formats[name] = Format(suffixes.split(), rows, whole)
+def register(
+    name: str, suffixes: str, *, rows: type[Reader] | None = None, whole: WholeFiles | None = None, column: str = ""
+) -> None:
+    _formats[name] = Format(suffixes.split(), rows, whole, column or name)
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import math
 import re
 import zipfile
@@ -12,12 +13,17 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from nock import features
 from nock.columns import arrow
 from nock.download import compression
-from nock.errors import InvalidValueError
+from nock.errors import InvalidValueError, NockError, brief
+from nock.features.feature import Feature
 from nock.importing.chunks import CHUNK_BYTES
+from nock.importing.entries import Entry
 from nock.importing.formats import register
+from nock.importing.options import ImportOptions
 from nock.importing.reader import BinaryReader, Reader
+from nock.importing.report import Report
 
 _SPLIT = r"(?i)^(train|test|val|valid|validation)_|_(train|test|val|valid|validation)$"
 
@@ -69,6 +75,11 @@ class NumPy(BinaryReader):
                     {name: _rows(arrays[name], min(step, total - start), *header) for name, header in headers.items()}
                 )
 
+    def forms(self) -> dict[str, tuple[Any, ...]]:
+        """The shape and dtype of each array."""
+        with self._arrays() as arrays:
+            return {name: self._header(name, file)[::2] for name, file in arrays.items()}
+
     def _header(self, name: str, file: IO[bytes]) -> Any:
         form = np.lib.format
         header = (form.read_array_header_1_0 if form.read_magic(file) == (1, 0) else form.read_array_header_2_0)(file)
@@ -93,5 +104,32 @@ def _rows(file: IO[bytes], count: int, shape: tuple[int, ...], by_column: bool, 
     return arrow.to_array(np.ascontiguousarray(rows, dtype.newbyteorder("=")))
 
 
-register("npy", "npy", rows=NumPy)
-register("npz", "npz", rows=NumPy)
+class Arrays:
+    """In folders of classes each file is one example, such as a scan or a spectrogram."""
+
+    def content(self, entry: Entry, encoding: str) -> Any:
+        with NumPy(entry, ImportOptions()).opened() as file:
+            found = np.load(io.BytesIO(file.read()), allow_pickle=False)
+            return dict(found) if entry.format == "npz" else found
+
+    def feature(self, entries: list[Entry], report: Report) -> tuple[Feature, dict[str, list[Any]]]:
+        forms: dict[str, set[tuple[Any, ...]]] = {}
+        for entry in entries:
+            with contextlib.suppress(NockError):
+                for name, form in NumPy(entry, ImportOptions()).forms().items():
+                    forms.setdefault(name, set()).add(form)
+        made = {name: _tensor(name, seen) for name, seen in forms.items()} or {"value": features.Scalar(float)}
+        report.notes["arrays"] = f"Each file is one example. To read their rows, pass format={entries[0].format!r}."
+        return made["value"] if entries[0].format == "npy" else features.FeaturesDict(made), {}
+
+
+def _tensor(name: str, forms: set[tuple[Any, ...]]) -> Feature:
+    shapes, dtypes = zip(*forms, strict=True)
+    if len(set(map(len, shapes))) > 1:
+        raise InvalidValueError(f"The arrays {name!r} differ in their number of axes: {brief(sorted(set(shapes)))}.")
+    shape = [sizes[0] or None if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True)]
+    return features.Tensor(shape=shape, dtype=np.result_type(*dtypes))
+
+
+register("npy", "npy", rows=NumPy, whole=Arrays(), column="value")
+register("npz", "npz", rows=NumPy, whole=Arrays(), column="value")

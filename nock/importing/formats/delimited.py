@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import csv
 import functools
+import io
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -35,6 +37,19 @@ class Delimited(Reader):
             report.notes[f"comma {self.entry}"] = f"{self.entry.name}: numbers are read with a decimal comma."
 
     def _chunks(self, span: Span) -> Iterator[bytes]:
+        if self.dialect.spaced:
+            return self._without_spaces()
+        is_last = span is None or span[1] == self.entry.size
+        return _without_last_lines(self._raw(span)) if self.dialect.empty_cells and is_last else self._raw(span)
+
+    def _without_spaces(self) -> Iterator[bytes]:
+        """Arrow's reader would take a quote after a space for text, so Python's reads the file and rewrites it."""
+        records = (row for _, row in self._records())
+        while rows := list(itertools.islice(records, 10_000)):
+            csv.writer(text := io.StringIO(), delimiter=self.dialect.delimiter).writerows(rows)
+            yield text.getvalue().encode()
+
+    def _raw(self, span: Span) -> Iterator[bytes]:
         skip = 0 if span and span[0] else self.dialect.skip_lines
         try:
             for chunk in chunks.raw_chunks(self.entry, self.options.encoding, span, self._quoted_by):
@@ -49,20 +64,36 @@ class Delimited(Reader):
     def _quoted_by(self) -> str | None:
         return self.dialect.delimiter if self.dialect.quoting else None
 
+    @property
+    def _may_be_bare(self) -> bool:
+        return self.dialect.delimiter == "\t" and self.dialect.quoting and self.options.quoting is None
+
+    def _has_swallowed_rows(self, chunk: bytes) -> bool:
+        """Whether quotes enclose line ends, though each of those lines is a whole row by itself."""
+        width = len(self.dialect.names) - 1
+        if not (self._may_be_bare and width and b'"' in chunk):
+            return False
+        for quoted in re.finditer(rb'(?<![^\t\r\n])"[^"]*(?:""[^"]*)*"', chunk):
+            if b"\n" in quoted[0] and b"\t" in quoted[0]:
+                start, stop = chunk.rfind(b"\n", 0, quoted.start()) + 1, chunk.find(b"\n", quoted.end()) + 1 or None
+                if all(line.count(b"\t") == width for line in chunk[start:stop].splitlines() if line):
+                    return True
+        return False
+
     def _bad_quoting(self) -> Exception:
         """Many tab-separated files quote nothing, so there a quote that makes no sense is only a character."""
-        may_be_bare = self.dialect.delimiter == "\t" and self.options.quoting is None
-        return WrongGuess() if may_be_bare else self._fault("its quotes do not pair up")
+        return WrongGuess() if self._may_be_bare else self._fault("its quotes do not pair up")
 
     def reconsider(self, report: Report) -> None:
         self.dialect = dialect.sniff(self.entry, self.options, report, False)
         report.notes[f"quotes {self.entry}"] = (
-            f"{self.entry.name}: its quotes do not enclose fields, so they are kept as text."
+            f"{self.entry.name}: its quotes do not enclose fields, so they are kept as text. If they do, "
+            "pass quoting=True."
         )
 
     def spans(self) -> Sequence[Span]:
         try:
-            return chunks.spans(self.entry, self.options.encoding, self._quoted_by)
+            return [None] if self.dialect.spaced else chunks.spans(self.entry, self.options.encoding, self._quoted_by)
         except BadQuoting:
             raise self._bad_quoting() from None
 
@@ -78,13 +109,20 @@ class Delimited(Reader):
 
     def _parse(self, types: dict[str, pa.DataType], only: str | None, chunk: bytes) -> pa.Table:
         form, names = self.dialect, self.dialect.names
+        if self._has_swallowed_rows(chunk):
+            raise WrongGuess
+        if not chunk:
+            return pa.table({name: pa.nulls(0) for name in names if name not in form.unnamed})
         try:
             table = pyarrow.csv.read_csv(
                 # It is one block that ends where a record does, so the reader need not search it for quoted line ends.
-                pa.py_buffer(chunk if chunk.endswith(b"\n") else chunk + b"\n"),
+                pa.py_buffer(chunk if chunk.endswith((b"\n", b"\r")) else chunk + b"\n"),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 2, column_names=names),
                 pyarrow.csv.ParseOptions(
-                    delimiter=form.delimiter, quote_char=form.quoting and '"', invalid_row_handler=_skip_blank
+                    delimiter=form.delimiter,
+                    quote_char=(form.quoting or form.spaced) and '"',
+                    ignore_empty_lines=not form.empty_cells,
+                    invalid_row_handler=_skip_blank,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, cells.TEXT)),
             )
@@ -101,15 +139,12 @@ class Delimited(Reader):
         wanted = [place for place, name in enumerate(names) if only is None or name.casefold() == only.casefold()] or [
             0
         ]
-        typed = {
-            names[place]: self._typed(names[place], held[place], types, place > 0 and form.spaced) for place in wanted
-        }
+        typed = {names[place]: self._typed(names[place], held[place], types) for place in wanted}
         return pa.table(
             {name: column for name, column in typed.items() if name not in form.unnamed or column.type != pa.null()}
         )
 
-    def _typed(self, name: str, column: pa.Array, types: dict[str, pa.DataType], spaced: bool) -> pa.Array:
-        column = pc.ascii_ltrim(column, " ") if spaced else column
+    def _typed(self, name: str, column: pa.Array, types: dict[str, pa.DataType]) -> pa.Array:
         if self.declared(name) is None:
             return cells.infer(column, types.get(name.casefold(), pa.null()), self.dialect.decimal_mark == ",")
         return self._as_declared(name, column, self.dialect.decimal_mark)
@@ -117,13 +152,18 @@ class Delimited(Reader):
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row with its first line, by the slow and strict reader that knows where it is."""
         with self.entry.text(self.options.encoding) as file:
-            rows, line = dialect.reader(file, self.dialect.delimiter, self.dialect.quoting, strict=True), 0
+            rows, line = (
+                dialect.reader(file, self.dialect.delimiter, self.dialect.quoting, self.dialect.spaced, strict=True),
+                0,
+            )
             try:
                 for row in rows:
                     if line >= self.dialect.skip_lines and (
                         any(map(str.strip, row)) or len(row) == len(self.dialect.names) == 1
                     ):
                         yield line + 1, row
+                    elif line >= self.dialect.skip_lines and self.dialect.empty_cells:
+                        yield line + 1, [""]
                     line = rows.line_num
             except csv.Error as error:
                 raise InvalidValueError(
@@ -144,6 +184,18 @@ class Delimited(Reader):
 
     def place(self, row: int) -> str:
         return next((f"line {line}" for number, (line, _) in enumerate(self._records()) if number == row), "its end")
+
+
+def _without_last_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The empty lines at the end of a file are no rows."""
+    held = b""
+    for chunk in chunks:
+        if end := len(chunk.rstrip(b"\r\n")):
+            end += 2 if chunk[end : end + 2] == b"\r\n" else 1
+            yield held + chunk[:end]
+            held = b""
+        held += chunk[end:]
+    yield b""
 
 
 def _skip_blank(row: Any) -> str:

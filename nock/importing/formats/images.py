@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from nock import features
 from nock.errors import NockError
 from nock.features.feature import Feature
@@ -17,18 +19,29 @@ class Pictures:
         return entry.read()
 
     def feature(self, entries: list[Entry], report: Report) -> tuple[Feature, dict[str, list[Any]]]:
-        """Pictures of one size get that shape, so that they batch as an array."""
-        sizes = filter(None, map(_picture_size, entries))
-        first = next(sizes, None)
-        return features.Image(shape=(*first, 3) if first and all(size == first for size in sizes) else None), {}
+        """Pictures of one size get that shape, so that they batch as an array. Those of 16 bits keep them."""
+        headers, sizes = set(), set[Any]()
+        for entry in entries:
+            # Once sizes differ, only the depth is in question, and a JPEG has 8 bits.
+            is_known = len(sizes) > 1 and entry.name.lower().endswith((".jpg", ".jpeg"))
+            if not is_known and (header := _header(entry)):
+                sizes.add(header.size)
+                headers.add((header.is_deep, header.is_grey))
+            elif is_known:
+                headers.add((False, False))
+        size, depths = sizes.pop() if len(sizes) == 1 else (None, None), {is_deep for is_deep, _ in headers}
+        if len(depths) > 1:
+            report.notes["depths"] = "Some pictures have 16 bits, so all are uint16. The others' values end at 255."
+        channels = 1 if headers == {(True, True)} else 3
+        return features.Image(shape=(*size, channels), dtype=np.uint16 if True in depths else np.uint8), {}
 
 
-def _picture_size(entry: Entry) -> tuple[int, int] | None:
+def _header(entry: Entry) -> Any:
     from nock.features import pictures
 
     try:
         with entry.open() as file:
-            return pictures.size_of(file)
+            return pictures.header_of(file)
     except NockError:
         return None
 

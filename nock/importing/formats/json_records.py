@@ -14,15 +14,23 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from nock.columns.arrow_types import MOST_DEPTH
 from nock.errors import InvalidValueError, brief
+from nock.features.types.json_value import as_text
 from nock.importing import chunks
 from nock.importing.cells import TEXT
 from nock.importing.chunks import Span
 from nock.importing.formats import register
-from nock.importing.reader import Reader
-from nock.importing.schemas import MOST_DEPTH, MOST_FIELDS
+from nock.importing.options import WrongGuess
+from nock.importing.reader import Reader, holds_json
+from nock.importing.report import some
+from nock.importing.schemas import MOST_FIELDS
 
 MOST_VALUE_CHARACTERS = 1 << 29
+MOST_SPARSE_KEYS = 256  # Past so many keys, objects that have under a fiftieth of them each are not a table.
+_WRAPPERS = re.compile("(?i)data|rows|records|items|examples|instances|samples|results|entries|train|test")
+_AS_JSON = "To keep a column's values exactly as they are written, declare it as nock.features.Json() in {}."
+Changes = dict[tuple[str, ...], str]
 _SHAPES: dict[Any, str] = {dict: "an object", list: "a list"}
 
 
@@ -39,6 +47,10 @@ class _Misfit(Exception):
     """Arguments: the place of a value among those given, the field's path, and what is wrong."""
 
 
+class _Ordinary(_Misfit):
+    """Sound data has this shape, so its column is simply kept as JSON."""
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
@@ -51,7 +63,7 @@ _decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_Float)
 
 
 class JsonRecords(Reader):
-    fixed_columns = False
+    fixed_columns, spells_json = False, True
 
     def spans(self) -> Sequence[Span]:
         return chunks.spans(self.entry, self.options.encoding) if self.entry.format == "jsonl" else [None]
@@ -63,17 +75,40 @@ class JsonRecords(Reader):
                 value if type(value) is dict else {"text" if type(value) is str else "value": value}
                 for _, value in held
             ]
+            changes: dict[tuple[str, ...], str] = {}
             try:
-                array = _array(records, kind, ())
+                array = _array(self._with_json_spelt(records), kind, (), changes)
             except _Misfit as misfit:
-                place, path, problem = misfit.args
-                raise InvalidValueError(
-                    f"{self.entry}, line {held[place][0]}, field {brief('.'.join(path))}: {problem}."
-                ) from None
+                raise self._explained(misfit, held[misfit.args[0]][0]) from None
+            for path, change in changes.items():
+                if self.declared(path[0]) is None:
+                    advice = _AS_JSON.format("features")
+                    self.findings.notes.setdefault(f"json {path[0]}", f"In {'.'.join(path)!r}, {change}. {advice}")
             kind = array.type
             if not pa.types.is_struct(kind):
                 raise InvalidValueError(f"The records of {self.entry} have no fields.")
             yield pa.Table.from_struct_array(array)
+
+    def _with_json_spelt(self, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        wanted = {name.casefold() for name, feature in self.options.features.items() if holds_json(feature)}
+        for record in records if wanted or self.findings.json else ():
+            for name, value in record.items():
+                if name in self.findings.json or name.casefold() in wanted:
+                    record[name] = as_text(value).decode()
+        return records
+
+    def _explained(self, misfit: _Misfit, line: int) -> Exception:
+        _, path, problem = misfit.args
+        if isinstance(misfit, _Ordinary) and path and self.declared(path[0]) is None:
+            self.findings.json.add(path[0])
+            self.findings.notes[f"json {path[0]}"] = (
+                f"{path[0]!r} fits no table, and is kept as nock.features.Json(): in {'.'.join(path)!r}, {problem}."
+            )
+            return WrongGuess()
+        field = f", field {brief('.'.join(path))}" if path else ""
+        return InvalidValueError(
+            f"{self.entry}, line {line}{field}: {problem}.", advice=_AS_JSON, options=[("features", ...)]
+        )
 
     def place(self, row: int) -> str:
         return f"line {next(itertools.islice(itertools.chain.from_iterable(self._batches(None)), row, None))[0]}"
@@ -99,6 +134,7 @@ class _Document:
     """A list of records, or records one after another, read a little at a time."""
 
     def __init__(self, file: IO[str], reader: Reader) -> None:
+        self.reader = reader
         self.file, self.entry, self.text, self.at, self.line, self.ended = file, reader.entry, "", 0, 1, False
 
     def _more(self) -> bool:
@@ -144,7 +180,11 @@ class _Document:
             self._more()
 
     def _values(self) -> Iterator[tuple[int, Any, int]]:
-        if self._peek() == "[" and (
+        if self.entry.is_sidecar and self._peek():
+            yield self._value()
+            if self._peek():
+                raise self.fault("more follows its one record")
+        elif self._peek() == "[" and (
             self.entry.format == "json" or re.match(r"\[\s*\{", self.text[self.at : self.at + 999])
         ):
             self.at += 1
@@ -183,9 +223,22 @@ def _unwrapped(value: Any, document: _Document) -> list[Any]:
     if not isinstance(value, dict) or not value:
         return [value]
     lists = [name for name, held in value.items() if isinstance(held, list) and set(map(type, held)) == {dict}]
+    others, reader = [name for name in value if name not in lists], document.reader
+    wraps = any(map(_WRAPPERS.fullmatch, lists)) or not others
+    is_one_record = not wraps and ("id" in others or all(len(value[name]) == 1 for name in lists))
+    if lists and (is_one_record or any(holds_json(reader.declared(name)) for name in lists)):
+        return [value]
     if len(lists) > 1:
-        raise document.fault(f"it holds several lists of records, {lists}. Save each in a file of its own")
+        raise document.fault(
+            f"it holds several lists of records, {lists}. Save each in a file of its own or, if the file is one "
+            "record, declare them as nock.features.Json() in features"
+        )
     if lists:
+        if others:
+            reader.findings.notes[f"wrapper {lists[0]}"] = (
+                f"{document.entry.name}: its rows are {lists[0]!r}, and {some(map(repr, others))} is left out. "
+                f"If the file is one record, declare {lists[0]!r} as nock.features.Json() in features."
+            )
         return value[lists[0]]  # type: ignore[no-any-return]
     return _from_pandas(value, document) or [value]
 
@@ -216,8 +269,8 @@ def _from_pandas(value: dict[str, Any], document: _Document) -> list[Any] | None
     return [{"index": key, **row} for key, row in zip(index, rows, strict=True)]
 
 
-def _array(values: list[Any], known: pa.DataType, path: tuple[str, ...]) -> pa.Array:
-    """The values in the narrowest type that changes none of them, and is at least as wide as `known`."""
+def _array(values: list[Any], known: pa.DataType, path: tuple[str, ...], changes: Changes) -> pa.Array:
+    """The values in the narrowest type that is at least as wide as `known`. What that changes is noted."""
     kinds = set(map(type, values)) - {type(None)}
     shape = dict if pa.types.is_struct(known) else list if pa.types.is_large_list(known) else None
     if known == pa.null():
@@ -229,42 +282,58 @@ def _array(values: list[Any], known: pa.DataType, path: tuple[str, ...]) -> pa.A
         strange = kinds - {shape} if shape else kinds & _SHAPES.keys()
         place = next(place for place, value in enumerate(values) if type(value) in strange)
         here = _SHAPES.get(type(values[place]), brief(values[place]))
-        raise _Misfit(place, path, f"it is {here} here, and {_SHAPES.get(shape, 'a single value')} elsewhere")
+        # A chat message's content is text, or a list of parts.
+        seen = kinds | {shape or (str if known == TEXT else None)} - {None}
+        has_parts = len(path) > 1 or pa.types.is_struct(getattr(known, "value_type", pa.null()))
+        has_parts |= any(type(value) is list and value and type(value[0]) is dict for value in values)
+        kind = _Ordinary if has_parts and seen == {str, list} else _Misfit
+        raise kind(place, path, f"it is {here} here, and {_SHAPES.get(shape, 'a single value')} elsewhere")
     if shape and len(path) > MOST_DEPTH:
         place = next((place for place, value in enumerate(values) if value), 0)
         raise _Misfit(place, path, f"it is nested past the limit of {MOST_DEPTH}")
     gaps = pa.array([value is None for value in values], pa.bool_()) if shape and None in values else None
     if shape:
-        return (_struct if shape is dict else _list)(values, known, path, gaps)
-    return _scalars(values, kinds, known, path)
+        return (_struct if shape is dict else _list)(values, known, path, gaps, changes)
+    array = _scalars(values, kinds, known, path)
+    if array.type == TEXT and (kinds - {str} or known not in (TEXT, pa.null())):
+        changes[path] = "values of several kinds, or numbers too large for one type, are kept as text"
+    return array
 
 
-def _struct(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any) -> pa.Array:
+def _struct(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any, changes: Changes) -> pa.Array:
     types = {field.name: field.type for field in known} if pa.types.is_struct(known) else {}
     names = list(dict.fromkeys(itertools.chain(types, *filter(None, values))))
-    if len(names) > MOST_FIELDS:
-        raise _Misfit(
-            0,
-            path,
-            f"the objects have more than {MOST_FIELDS:,} different keys, which is the limit. Make them lists of pairs",
-        )
+    sizes = [len(value) for value in values if value is not None]
+    is_sparse = len(names) > max(MOST_SPARSE_KEYS, len(types)) and 50 * sum(sizes) < len(names) * len(sizes)
+    if len(names) > MOST_FIELDS or is_sparse:
+        advice = "" if path else ". Put them within one field"
+        raise _Ordinary(0, path, f"the objects have {len(names):,} different keys, too many for columns{advice}")
+    if path and sizes and (min(sizes) < max(1, len(names)) or 0 < len(types) < len(names)):
+        changes[path] = "objects differ in their keys, and those that one lacks are None"
     if not names:
         return pa.nulls(len(values))
     children = [
-        _array([value.get(name) if value else None for value in values], types.get(name, pa.null()), (*path, name))
+        _array(
+            [value.get(name) if value else None for value in values], types.get(name, pa.null()), (*path, name), changes
+        )
         for name in names
     ]
     return pa.StructArray.from_arrays(children, [name or "_" for name in names], mask=gaps)
 
 
-def _list(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any) -> pa.Array:
+def _list(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: Any, changes: Changes) -> pa.Array:
     offsets = [0, *itertools.accumulate(len(value or ()) for value in values)]
     try:
         items = _array(
-            [item for value in values for item in value or ()], getattr(known, "value_type", pa.null()), (*path, "[]")
+            [item for value in values for item in value or ()],
+            getattr(known, "value_type", pa.null()),
+            (*path, "[]"),
+            changes,
         )
     except _Misfit as misfit:
-        raise _Misfit(max(0, sum(offset <= misfit.args[0] for offset in offsets[:-1]) - 1), *misfit.args[1:]) from None
+        raise type(misfit)(
+            max(0, sum(offset <= misfit.args[0] for offset in offsets[:-1]) - 1), *misfit.args[1:]
+        ) from None
     return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), items, mask=gaps)
 
 

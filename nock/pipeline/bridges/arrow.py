@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from nock import columns
-from nock.columns import arrow, tree
-from nock.errors import InvalidTypeError, brief, require
+from nock.columns import arrow, arrow_types, tree
+from nock.columns.ragged import Ragged, ragged_of
+from nock.columns.spec import is_json
+from nock.errors import InvalidTypeError, InvalidValueError, brief, require
 from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import ENDLESS, Node
 from nock.pipeline.reindex import Pin
@@ -21,25 +24,23 @@ BATCH_ROWS = 4096
 
 
 def as_table(given: Any) -> Table:
+    if type(given).__module__.startswith("datasets.") and hasattr(given, "column_names") and hasattr(given, "select"):
+        given = given.with_format("arrow")[:]  # Its own table would hold the rows that a selection has left out.
     if not isinstance(given, (pa.Table, pa.RecordBatch)) and not hasattr(given, "__arrow_c_stream__"):
         raise InvalidTypeError(
-            f"from_arrow takes an Arrow table, or an object with __arrow_c_stream__, not {brief(given)}."
+            "from_arrow takes an Arrow table, one split of a Hugging Face dataset, or an object with "
+            f"__arrow_c_stream__, not {brief(given)}."
         )
-    table = pa.table(given)
-    table.validate(full=True)
-    held = {
-        name: arrow.from_array(_whole(column)) for name, column in zip(table.column_names, table.columns, strict=True)
-    }
-    if len(held) < table.num_columns:
+    table, held = pa.table(given), {}
+    if len(set(table.column_names)) < table.num_columns:
         raise InvalidTypeError(f"Two columns have the same name: {table.column_names}.")
+    for name, field, column in arrow_types.columns_of(table):
+        try:
+            column.validate(full=True)
+            held[name] = arrow.from_array(arrow_types.plain(column, field))
+        except (InvalidValueError, pa.ArrowException) as error:
+            raise InvalidTypeError(f"Cannot use the column {name!r}: {error}.") from None
     return ArrayTable(held, "arrow", arrow.plain)
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    if column.num_chunks == 1:
-        return column.chunk(0)
-    wide = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}.get(column.type, column.type)
-    return column.cast(wide).combine_chunks()
 
 
 def _record_batch(batch: Any) -> pa.RecordBatch:
@@ -48,7 +49,7 @@ def _record_batch(batch: Any) -> pa.RecordBatch:
 
 def _named(column: Any) -> Any:
     """A tuple's items are named by their places."""
-    if isinstance(column, (dict, tuple)):
+    if isinstance(column, (dict, tuple)) and type(column) is not tree.Records:
         return {
             str(name): _named(child)
             for name, child in (column.items() if isinstance(column, dict) else enumerate(column))
@@ -62,7 +63,18 @@ def _batches(node: Node) -> Iterator[pa.RecordBatch]:
     if node.length == ENDLESS:
         node.finite_length("A table")
     pinned = Pin(node, 0)
-    return map(_record_batch, DatasetIterator(pinned if node.batched else Batch(pinned, BATCH_ROWS, False)))
+    batches = DatasetIterator(pinned if node.batched else Batch(pinned, BATCH_ROWS, False))
+
+    def spelt(path: tree.Path, found: list[Any]) -> Any:
+        return _json_texts(found[0]) if is_json(tree.at(node.spec, path)) else found[0]
+
+    return (_record_batch(tree.map_across(spelt, [batch])) for batch in batches)
+
+
+def _json_texts(values: Any) -> Any:
+    if isinstance(values, Ragged):
+        return ragged_of(_json_texts(values.values), values.offsets)
+    return columns.objects(map(json.dumps, values.flat), values.size).reshape(values.shape)
 
 
 def _declared(spec: Any) -> pa.DataType | None:
@@ -72,7 +84,9 @@ def _declared(spec: Any) -> pa.DataType | None:
         return None if None in fields.values() else pa.struct(fields)
     if spec is None or (spec.shape and not spec.optional and spec.dtype not in (str, bytes)):
         return None
-    kind = {str: pa.large_string(), bytes: pa.large_binary()}.get(spec.dtype) or pa.from_numpy_dtype(spec.dtype)
+    kind = {str: pa.large_string(), object: pa.large_string(), bytes: pa.large_binary()}.get(
+        spec.dtype
+    ) or pa.from_numpy_dtype(spec.dtype)
     for _ in spec.shape:
         kind = pa.large_list(kind)
     return kind

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,6 +47,20 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc,name-
                 randomness.cell = torch.tensor(randomness.cell).share_memory_()
         self._ended = torch.zeros(MOST_WORKERS, dtype=torch.int64).share_memory_()
         self._own_passes = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker that is not forked gets functions by value, so lambdas work, and the shared counts as they are."""
+        import cloudpickle
+
+        cells = [randomness.cell for randomness in draws_of(self._node)]
+        return vars(self) | {"_node": cloudpickle.dumps(self._node), "cells": cells}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "cells" in state:
+            self._node = pickle.loads(state["_node"])
+            for randomness, cell in zip(draws_of(self._node), self.__dict__.pop("cells"), strict=True):
+                randomness.cell = cell
 
     def __len__(self) -> int:
         return self._node.finite_length("len()")

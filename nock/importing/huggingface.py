@@ -1,0 +1,41 @@
+"""The features that Hugging Face `datasets` declares in the schema of its Parquet and Arrow files."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import pyarrow as pa
+
+from nock import features
+from nock.features.feature import Feature
+
+
+def features_of(schema: pa.Schema) -> dict[str, Feature]:
+    """Those that mean more than their Arrow types show. An entry counts only if it agrees with its column."""
+    try:
+        declared = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
+        found = {field.name: _feature(declared.get(field.name), field.type) for field in schema}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+    return {name: feature for name, feature in found.items() if feature is not None}
+
+
+def _feature(node: Any, kind: pa.DataType) -> Any:
+    if isinstance(node, list):
+        node = {"_type": "List", "feature": node[0]}
+    if not isinstance(node, dict):
+        return None
+    name = node.get("_type")
+    if name == "ClassLabel" and pa.types.is_integer(kind):
+        return features.ClassLabel(names=node["names"])
+    if isinstance(name, str) and "feature" in node and hasattr(kind, "value_type"):
+        item = _feature(node["feature"], kind.value_type)
+        return None if item is None else features.Sequence(item)
+    if not pa.types.is_struct(kind):
+        return None
+    if name == "Sequence":  # Around a struct, this older form is a struct of lists.
+        node = {key: [child] for key, child in node["feature"].items()}
+    children = {field.name: _feature(node.get(field.name), field.type) for field in kind}
+    stated = {key: child for key, child in children.items() if child is not None}
+    return features.FeaturesDict(stated) if stated else None

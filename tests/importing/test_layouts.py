@@ -1,0 +1,205 @@
+"""Which files hold the rows, and in which split."""
+
+import gzip
+import json
+import lzma
+import warnings
+import zipfile
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import nock
+from tests.builders import array_file, numbers, parquet, picture, plain, sound, write, zipped
+
+
+def ids(path, **options):
+    return {split: sorted(data[:]["id"].tolist()) for split, data in nock.load(path, **options).items()}
+
+
+def lines(*numbers):
+    return "".join(f'{{"id": {number}}}\n' for number in numbers)
+
+
+def part(*numbers):
+    return parquet({"id": numbers})
+
+
+def stream(*numbers):
+    sink, table = pa.BufferOutputStream(), pa.table({"id": numbers})
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+STATE = json.dumps({"_data_files": [{"filename": "data-00000-of-00001.arrow"}]})
+CARD = """---
+configs:
+- config_name: en
+  data_files:
+  - {split: train, path: "en/a-*"}
+  - {split: hard, path: [en/b.parquet]}
+- config_name: no
+  data_files: nb/*.parquet
+---
+"""
+CLONE = {"README.md": CARD, "en/a-0.parquet": part(1), "en/b.parquet": part(2), "nb/c.parquet": part(3)}
+LANGUAGES = {f"{top}/{split}.jsonl": lines(n) for n, top in enumerate(["en", "fr"]) for split in ("train", "test")}
+LAYOUTS = {
+    "unfinished parts": (
+        {
+            "part-0.parquet": part(1),
+            "_temporary/0/part-1.parquet": part(2),
+            "_committed.json": "{}",
+            "_x/a.parquet": part(3),
+        },
+        {"train": [1]},
+    ),
+    "two formats": ({"train.jsonl": lines(1, 2), "train.parquet": part(1, 2)}, {"train": [1, 2]}),
+    "two formats and names": ({"all.csv": "id\n1\n2\n", "data/part-0.parquet": part(1, 2)}, {"train": [1, 2]}),
+    "a sample": ({"full.jsonl": lines(1, 2, 3), "sample.parquet": part(1, 2)}, {"train": [1, 2, 3]}),
+    "packed and not": ({"a.jsonl": lines(1), "a.jsonl.gz": gzip.compress(lines(1).encode())}, {"train": [1]}),
+    "other rows": ({"a.jsonl": lines(1), "b.parquet": part(2)}, {"train": [1, 2]}),
+    "two tests": (
+        {"train.jsonl": lines(1), "test_matched.jsonl": lines(2), "test_mismatched.jsonl": lines(3)},
+        {"train": [1], "test_matched": [2], "test_mismatched": [3]},
+    ),
+    "parts of a test": (
+        {"train.jsonl": lines(1), "test_part1.jsonl": lines(2), "test_part2.jsonl": lines(3)},
+        {"train": [1], "test": [2, 3]},
+    ),
+    "one shard": ({"data/test-00000-of-00001-9af3c0de.parquet": part(1)}, {"test": [1]}),
+    "any split": (
+        {"train-00000-of-00001.parquet": part(1), "extra-00000-of-00001.parquet": part(2)},
+        {"train": [1], "extra": [2]},
+    ),
+    "shards from 1": ({"a-1-of-2.jsonl": lines(1), "a-2-of-2.jsonl": lines(2)}, {"train": [1, 2]}),
+    "save_to_disk": (
+        {
+            "dataset_dict.json": '{"splits": ["main"]}',
+            "main/state.json": STATE,
+            "main/data-00000-of-00001.arrow": stream(1),
+            "main/cache-1f.arrow": stream(1),
+        },
+        {"main": [1]},
+    ),
+    "years": ({"2020/train.jsonl": lines(1), "2021/train.jsonl": lines(2)}, {"train": [1, 2]}),
+    "padded xz": (
+        {"a.jsonl.xz": b"\0\0\0\0".join(lzma.compress(lines(n).encode()) for n in (1, 2))},
+        {"train": [1, 2]},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_each_row_comes_once_in_its_own_split(tmp_path, name):
+    assert ids(write(tmp_path, LAYOUTS[name][0])) == LAYOUTS[name][1]
+
+
+REFUSED = {
+    "Delta Lake": {"part-0.parquet": part(1), "_delta_log/0.json": "{}"},
+    "Iceberg": {"data/0.parquet": part(1), "metadata/v1.metadata.json": "{}"},
+    "same rows.*data_files=": {"train.jsonl": lines(2, 1), "train.parquet": part(1, 2)},
+    "train-00001-of-00002.parquet is missing": {"train-00000-of-00002.parquet": part(1)},
+    "several sets": {f"a-0000{n}-of-0000{total}.parquet": part(1) for n, total in ((0, 1), (0, 2), (1, 2))},
+    "configs: en, no.*config=": CLONE,
+    "configs: en, fr.*config=": LANGUAGES,
+    "images, masks": {"train/images/1.png": picture(), "train/masks/1.png": picture()},
+    "JPEGImages, SegmentationClass": {"JPEGImages/1.png": picture(), "SegmentationClass/1.png": picture()},
+    "both name": {"1.png": picture(), "a.csv": "file,x\n1.png,1\n", "b.csv": "file,y\n1.png,2\n"},
+    "damaged": {"a.jsonl.xz": lzma.compress(lines(1).encode()) + b"damage" * 9},
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_doubtful_layout_is_refused_by_name(tmp_path, message):
+    with pytest.raises(nock.NockError, match=message):
+        nock.load(write(tmp_path, REFUSED[message]))
+
+
+def test_a_glob_within_a_delta_table_is_refused_and_one_may_choose_shards(tmp_path):
+    with pytest.raises(nock.NockError, match="Delta"):
+        nock.load(write(tmp_path / "t", REFUSED["Delta Lake"]) / "*.parquet")
+    shards = write(tmp_path / "s", {f"a-0000{n}-of-00003.parquet": part(n) for n in range(3)})
+    assert ids(shards / "a-0000[01]-*") == {"train": [0, 1]}
+
+
+def test_a_config_is_chosen_by_name(tmp_path):
+    clone, folders = write(tmp_path / "clone", CLONE), write(tmp_path / "folders", LANGUAGES)
+    assert ids(clone, config="en") == {"train": [1], "hard": [2]} and ids(clone, config="no") == {"train": [3]}
+    assert ids(folders, config="fr") == {"train": [1], "test": [1]}
+    for path in (clone, folders, folders / "en"):
+        with pytest.raises(nock.NockError, match="Unknown config 'de'"):
+            nock.load(path, config="de")
+
+
+def test_tables_beside_those_of_the_splits_add_no_clips(tmp_path):
+    held = {"train": range(4), "dev": [4], "test": [5], "validated": range(6), "other": [6]}
+    tables = {f"{name}.tsv": "path\tid\n" + "".join(f"{n}.wav\t{n}\n" for n in own) for name, own in held.items()}
+    write(tmp_path, tables | {f"clips/{n}.wav": sound([n]) for n in range(7)})
+    assert ids(tmp_path) == {"train": [0, 1, 2, 3], "dev": [4], "test": [5]}
+
+
+def test_an_array_in_a_class_folder_is_one_example(tmp_path):
+    volume = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+    write(tmp_path, {"cat/1.npy": array_file(volume), "dog/1.npy": array_file(volume[:1])})
+    rows = sorted(nock.load(tmp_path, "train"), key=lambda row: row["label"])
+    assert plain(rows) == [{"value": volume.tolist(), "label": 0}, {"value": volume[:1].tolist(), "label": 1}]
+    assert len(nock.load(tmp_path, "train", format="npy")) == 3
+
+
+@pytest.mark.parametrize("names_its_file", [False, True])
+def test_every_sidecar_goes_with_its_picture(tmp_path, names_its_file):
+    for n in range(120):
+        record = {"id": n, "boxes": [{"x": 1}, {"x": 2}], **({"file": f"{n}.png"} if names_its_file else {})}
+        write(tmp_path, {f"{n}.png": picture((n, 0, 0)), f"{n}.json": json.dumps(record)})
+    rows = nock.load(tmp_path, "train")[:]
+    assert sorted(rows["id"]) == list(range(120)) and (rows["image"][:, 0, 0, 0] == rows["id"]).all()
+
+
+def test_a_prepared_folder_opens_by_its_path(tmp_path):
+    builder = numbers(data_dir=tmp_path)
+    assert plain(nock.load(builder.data_dir, "test")) == plain(builder.as_dataset("test"))
+    with pytest.raises(nock.NockError, match="nock has stored.*1.0.0"):
+        nock.load(tmp_path / "numbers")
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*"])
+def test_a_data_folder_within_the_source_is_no_part_of_it(tmp_path, capsys, pattern):
+    source = write(tmp_path / "source", {"a.jsonl": lines(1)})
+    (tmp_path / "link").symlink_to(source)
+    for _ in range(3):
+        assert ids(source / pattern, data_dir=tmp_path / "link" / "prepared") == {"train": [1]}
+    assert capsys.readouterr().err.count("Imported") == 1
+
+
+def test_globs_and_urls_with_odd_characters(tmp_path, monkeypatch):
+    folder = write(tmp_path / "run [1]", {"a 1.jsonl": lines(1), "a 2.jsonl": lines(2)})
+    monkeypatch.chdir(folder)
+    assert ids("*.jsonl") == {"train": [1, 2]} and ids((folder / "a 1.jsonl").as_uri()) == {"train": [1]}
+    memory = pytest.importorskip("fsspec").filesystem("memory")
+    memory.pipe({f"/globs/a{n}.jsonl": lines(n).encode() for n in (1, 2, 33)})
+    assert ids("memory://globs/a?.jsonl") == {"train": [1, 2]} and ids("memory://globs/a[23]*") == {"train": [2, 33]}
+
+
+def test_zip_members_never_merge(tmp_path):
+    with warnings.catch_warnings(), zipfile.ZipFile(tmp_path / "twice.zip", "w") as archive:
+        warnings.simplefilter("ignore")
+        for n in (1, 2):
+            archive.writestr("a.jsonl", lines(n))
+    with pytest.raises(nock.NockError, match="two different files"):
+        nock.load(tmp_path / "twice.zip")
+
+    def classes(names, encoding, **options):
+        spelt = {f"#{n}".ljust(len(name.encode(encoding)), "#"): name for n, name in enumerate(names)}
+        content = zipped({f"top/{stand_in}/1.png": picture() for stand_in in spelt})
+        for stand_in, name in spelt.items():
+            content = content.replace(f"/{stand_in}/".encode(), f"/{name}/".encode(encoding))
+        path = write(tmp_path, {f"{encoding}.zip": content}) / f"{encoding}.zip"
+        return nock.load(path, with_info=True, **options)[1].features["label"].names
+
+    with pytest.raises(nock.NockError, match="encoding='cp932'"):
+        classes(["表A", "表B"], "cp932")
+    assert classes(["表A", "表B"], "cp932", encoding="cp932") == ["表A", "表B"]
+    assert classes(["Größe", "café"], "cp437") == ["Größe", "café"]
