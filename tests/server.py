@@ -16,6 +16,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.files, self.script, self.requests, self.headers, self.pause = {}, [], [], {}, 0
+        self.honours_if_range = True
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def add(self, name, content):
@@ -54,9 +55,9 @@ class _Handler(BaseHTTPRequestHandler):
             server.headers.get("ETag"),
             server.headers.get("Last-Modified"),
         )
-        if asked and is_same and step != "whole":
+        if asked and (is_same or not server.honours_if_range) and step != "whole":
             start = int(asked[1])
-            where = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"}
+            where = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}", **server.headers}
             return (
                 self._answer(206, content[start:], where, step) if start < len(content) else self._answer(416, b"", {})
             )

@@ -9,7 +9,7 @@ import pytest
 
 import nock
 from nock.system.unsupported import INSTEAD
-from tests.builders import numbers, plain, write
+from tests.builders import Numbers, numbers, plain, write
 
 
 def test_load_gives_splits_pairs_batches_and_info():
@@ -159,3 +159,13 @@ def test_a_name_that_is_left_out_says_what_to_use(name):
     owner, _, attribute = name.rpartition(".")
     with pytest.raises(AttributeError, match=re.escape(INSTEAD[name])):
         getattr(owners[owner] if owner in owners else importlib.import_module(owner), attribute)
+
+
+def test_a_slip_within_a_builder_is_not_blamed_on_an_option():
+    class Slipping(Numbers):
+        def __init__(self, size=1, **options):
+            super().__init__(**options)
+            (lambda: None)(size=size)
+
+    with pytest.raises(TypeError, match="lambda.*unexpected keyword"):
+        nock.load("slipping", size=2)

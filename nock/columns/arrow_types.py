@@ -159,7 +159,9 @@ def row_bytes(array: pa.Array) -> np.ndarray:
         low, high = int(begins.min()), int((begins + lengths).max())
         totals = offsets_of(row_bytes(array.values.slice(low, high - low)))
         return 8 + totals[begins + lengths - low] - totals[begins - low]  # type: ignore[no-any-return]
-    if str(kind).endswith("_view") and len(array):
+    if not len(array):
+        return np.zeros(0, np.int64)
+    if str(kind).endswith("_view"):
         views = np.frombuffer(array.buffers()[1], np.uint32, 4 * (array.offset + len(array)))
         return 8 + views[4 * array.offset :: 4] * arrow.from_array(array.is_valid())[:].astype(np.int64)  # type: ignore[no-any-return]
     if ("string" in str(kind) or "binary" in str(kind)) and not _is.is_nested(kind):

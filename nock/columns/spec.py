@@ -50,6 +50,8 @@ class Spec:
         if flat.dtype.kind not in "OU":
             return Spec(array.shape, flat.dtype)
         sample = next((item for item in flat.flat if item is not None), "")
+        while isinstance(sample, Ragged):
+            sample = sample.values
         dtype = str if isinstance(sample, str) else bytes if isinstance(sample, bytes) else np.asarray(sample).dtype
         return Spec(array.shape, dtype, dtype not in (str, bytes))
 

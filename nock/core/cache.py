@@ -15,7 +15,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import tree
-from nock.columns.spec import Spec, Specs, is_json
+from nock.columns.spec import Spec, is_json
 from nock.core.cache_types import Kinds
 from nock.core.prepare.fingerprint import PYTHON, Fingerprint
 from nock.core.prepare.tasks import read_shard
@@ -107,8 +107,8 @@ def _chunks(node: Node) -> Iterator[list[Any]]:
 class _Columns:
     """Takes elements apart into numbered columns. `layout` is an element with each column's name in its place."""
 
-    def __init__(self, specs: Specs) -> None:
-        self.specs = specs
+    def __init__(self, node: Node) -> None:
+        self.node = node
         self.layout: Any = None
         self.were_present: set[str] = set()  # Marks of dicts that first went missing after some rows were written.
         self.names: dict[tree.Path, str] = {}
@@ -117,6 +117,7 @@ class _Columns:
 
     def of(self, elements: list[Any]) -> dict[str, list[Any]]:
         held: dict[str, list[Any]] = {}
+        self.specs = self.node.spec  # A map learns its own as it runs.
         self.layout = self._apart(elements, self.layout, (), held)
         for name in self.kinds.keys() - held.keys():  # It was all gaps, and has turned out to be a dict.
             held[name] = [None] * len(elements)
@@ -154,7 +155,7 @@ class _Columns:
 
 
 def _write(folder: Folder, node: Node, keys: dict[str, str]) -> dict[str, Any]:
-    found, features = _Columns(node.spec), dict[str, Any]()
+    found, features = _Columns(node), dict[str, Any]()
     with Background() as background:
         writer, rounds = ShardWriter(folder, "cache-00000", SHARD_BYTES, background), itertools.count(1)
         for chunk in _chunks(node):

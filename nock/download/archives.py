@@ -24,7 +24,7 @@ from nock.system import locks
 from nock.system.atomic import replacing
 from nock.system.folders import writing
 from nock.system.hashing import file_sha256
-from nock.system.sharing import make_folders
+from nock.system.sharing import make_folders, share
 
 MOST_DEPTH = 100
 _SMALL_MEMBER = 16 << 20
@@ -118,8 +118,11 @@ def _is_western(name: str) -> bool:
     words = [word for word in re.split(r"[ !-@_]", name) if not word.isascii()]
     return all(
         re.fullmatch(r"([A-Za-zÀ-ÿ]+\\?)+", word)
-        and re.search("[A-Za-z]", word)
-        and all(part.islower() or part.isupper() or part.istitle() for part in filter(None, word.split("\\")))
+        and all(
+            re.search("[A-Za-z]", part) and (part.islower() or part.isupper() or part.istitle())
+            for part in word.split("\\")
+            if not part.isascii()
+        )
         for word in words
     )
 
@@ -225,6 +228,7 @@ def _unpack(path: Path, kind: str, folder: Path, encoding: str | None) -> None:
                 before = file_sha256(folder / name) if (folder / name).is_file() else None
                 with open(folder / name, "wb") as file:
                     shutil.copyfileobj(content, file)
+                share(folder / name)
                 if before and before != file_sha256(folder / name):
                     problem = f"The archive {path} holds two different files called {name!r}."
                     if kind == "zip":

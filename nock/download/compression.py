@@ -55,7 +55,19 @@ def _stream(file: IO[bytes], codec: str) -> Any:
         return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: 31})
     module = importlib.import_module(codec)
     decompressor = getattr(module, f"{codec.upper()}Decompressor", None)
-    return _Streams(file, decompressor) if decompressor else module.open(file)
+    return _Streams(file, decompressor) if decompressor else module.open(_Sips(file))
+
+
+class _Sips(io.RawIOBase):
+    """Gives a file's start in small reads, so that its position shows early how fast it expands."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(min(len(buffer), max(1 << 14, self._file.tell())))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class _Streams:
@@ -100,7 +112,7 @@ class _Unpacking(io.RawIOBase):
         self._done += count
         if self._done > self._most:
             raise too_large(self._name)
-        if self._looks_ahead and self._done > (4 << 20) + MOST_RATIO // 5 * self._file.tell():
+        if self._looks_ahead and self._done > (2 << 20) + MOST_RATIO // 5 * self._file.tell():
             self._look_ahead()
         return count
 

@@ -57,7 +57,9 @@ def decode(
         if image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB") and channels in (1, 3) and dtype == np.uint8:
             pixels = _jpeg(data, image, channels, at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least))
         elif _is_deep(image):
-            pixels = _narrowed(_with_channels(_deep_pixels(data, image, check), channels), dtype, check)
+            pixels = _narrowed(
+                _with_channels(_deep_pixels(data, image, check), channels), dtype, check and not _is_fractions(image)
+            )
         else:
             pixels = _converted(image, channels, dtype)
         if check:
@@ -78,12 +80,14 @@ class Header(NamedTuple):
     size: tuple[int, int]  # The upright height and width.
     is_deep: bool  # Whether it has more than 8 bits a channel.
     is_grey: bool
+    is_scaled: bool
 
 
 def header_of(file: IO[bytes]) -> Header:
     with _opened(file) as image:
         turned = image.format != "TIFF" and _turn(image) in (5, 6, 7, 8)
-        return Header(image.size if turned else (image.height, image.width), _is_deep(image), image.mode[0] in "IF")
+        size, is_scaled = image.size if turned else (image.height, image.width), _is_fractions(image)
+        return Header(size, _is_deep(image) and not is_scaled, image.mode[0] in "IF", is_scaled)
 
 
 def is_plain(file: IO[bytes]) -> bool:
@@ -128,15 +132,22 @@ def _is_deep(image: Any) -> bool:
     return bool(image.mode[0] in "IF" or re.search(";16[BLN]$", _layout(image)) or is_deep_ppm)
 
 
+def _is_fractions(image: Image.Image) -> bool:
+    """Floats from 0 to 1 are shares of full brightness, and are scaled to the dtype as a viewer scales them."""
+    return image.mode == "F" and bool(((levels := np.asarray(image)) >= 0).all() and (levels <= 1).all())
+
+
 def _deep_pixels(data: Any, image: Any, check: bool) -> np.ndarray:
     """Values up to 65,535, as grey or colour with or without alpha."""
     layout = _layout(image)
     if image.mode[0] in "IF":
         pixels = np.asarray(image)[:, :, None]
-        if check and (pixels != np.nan_to_num(pixels).clip(0, 65535).round()).any():
-            raise FeatureError("its pixels are not all whole numbers from 0 to 65,535. Store it as a Tensor")
-        if image.mode == "F" and (pixels % 1).any():  # Older data may hold floats from 0 to 1.
+        if _is_fractions(image):
             pixels = np.rint(pixels * 65535)
+        if check and (pixels != np.nan_to_num(pixels).clip(0, 65535).round()).any():
+            raise FeatureError(
+                "its pixels are neither from 0 to 1, nor whole numbers up to 65,535. Store it as a Tensor"
+            )
     elif layout == "LA;16B":
         pixels = _unpacked_as(data, "RGBA").view(">u2")
     elif layout.startswith(("RGB;", "RGBA;")):

@@ -1,6 +1,8 @@
 """Croissant 1.0 metadata for exported files."""
 
+import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -79,25 +81,51 @@ def _id(place: int, name: str) -> str:
 
 
 def _field(identifier: str, field: pa.Field, path: Path, info: DatasetInfo) -> dict[str, Any]:
-    kind, repeated = field.type, False
-    while hasattr(kind, "value_type"):
-        kind, repeated = kind.value_type, True
+    feature = info.features[field.name]
+    source = {"fileObject": {"@id": path.name}, "extract": {"column": field.name}}
+    kind, repeated = _within_lists(field.type)
+    made = _named(identifier, repeated) | {"description": f"{field.name}: {' '.join(repr(feature).split())}"}
+    if not pa.types.is_struct(kind):
+        own = feature.croissant_type if path.suffix == ".parquet" else None
+        return made | {
+            "dataType": own if own and pa.types.is_large_binary(kind) else _data_type(kind),
+            "source": source,
+        }
+    # Readers know one level of sub-fields, so deeper ones are named by their whole path.
+    made["subField"] = [
+        _named(f"{identifier}/{_id(place, '.'.join(names))}", repeated or is_list)
+        | {
+            "dataType": _data_type(leaf),
+            "source": source | {"transform": [{"jsonPath": json.dumps(name)} for name in names]},
+        }
+        for place, (names, leaf, is_list) in enumerate(_leaves(kind))
+    ]
+    return made
+
+
+def _named(identifier: str, repeated: bool) -> dict[str, Any]:
+    return {"@type": "cr:Field", "@id": identifier, "name": identifier, **({"repeated": True} if repeated else {})}
+
+
+def _within_lists(kind: pa.DataType) -> tuple[pa.DataType, bool]:
+    return (_within_lists(kind.value_type)[0], True) if hasattr(kind, "value_type") else (kind, False)
+
+
+def _leaves(struct: pa.DataType) -> Iterator[tuple[list[str], pa.DataType, bool]]:
+    for field in struct:
+        kind, repeated = _within_lists(field.type)
+        for names, leaf, is_list in _leaves(kind) if pa.types.is_struct(kind) else [([], kind, False)]:
+            yield [field.name, *names], leaf, repeated or is_list
+
+
+def _data_type(kind: pa.DataType) -> str:
     tests = {
         "sc:Boolean": pa.types.is_boolean(kind),
         "sc:Integer": pa.types.is_integer(kind),
         "sc:Float": pa.types.is_floating(kind),
         "sc:Date": pa.types.is_date(kind) or pa.types.is_timestamp(kind),
-        (own := info.features[field.name].croissant_type): own and path.suffix == ".parquet",
     }
-    return {
-        "@type": "cr:Field",
-        "@id": identifier,
-        "name": identifier,
-        "description": f"{field.name}: {' '.join(repr(info.features[field.name]).split())}",
-        "dataType": next((name for name, holds in tests.items() if holds), "sc:Text"),
-        **({"repeated": True} if repeated else {}),
-        "source": {"fileObject": {"@id": path.name}, "extract": {"column": field.name}},
-    }
+    return next((name for name, holds in tests.items() if holds), "sc:Text")
 
 
 def _class_names(identifier: str, names: list[str]) -> dict[str, Any]:

@@ -129,6 +129,11 @@ def test_mlcroissant_validates_and_reads_an_export(cli, tmp_path, form):
     records = mlcroissant.Dataset(tmp_path / "numbers" / "croissant.json").records("test")
     assert sorted(record["test/id"] for record in records) == list(range(1000, 1100))
     assert not mlcroissant.Dataset(tmp_path / "digits" / "croissant.json").metadata.issues.errors
+    nested = '{"s": {"a": 1, "b c": {"d": [0.5]}}, "turns": [{"n": 2}, {"n": 3}]}'
+    cli("export", write(tmp_path, {"a.jsonl": nested}) / "a.jsonl", tmp_path / "nested", "--format", form)
+    (record,) = mlcroissant.Dataset(tmp_path / "nested" / "croissant.json").records("train")
+    assert list(record["train/s"].values()) == [1, [0.5]]
+    assert record["train/turns"] == [{"train/turns/n": 2}, {"train/turns/n": 3}]
 
 
 def test_a_builder_within_a_package_may_import_from_it(cli, tmp_path):
@@ -151,3 +156,8 @@ class Packaged(nock.core.GeneratorBasedBuilder):
 def test_advice_about_files_names_flags(cli, tmp_path):
     said = cli("prepare", write(tmp_path, {"t.csv": "1,2\n3,4\n"}) / "t.csv", status=1).stderr
     assert "with --column-names, or pass --header if" in said
+
+
+def test_an_error_spells_a_files_name_as_it_is(cli, tmp_path):
+    path = write(tmp_path, {"what?a=1 header=True {}.csv": "1,2\n3,4\n"}) / "what?a=1 header=True {}.csv"
+    assert str(path) in cli("prepare", path, status=1).output

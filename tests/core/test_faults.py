@@ -8,15 +8,15 @@ import random
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import filelock
 import pytest
 
 import nock
 from nock.core.builder import location_of
 from nock.store import upkeep
-from tests.builders import Numbers, numbers, plain, tar, write
+from tests.builders import Numbers, numbers, plain, tar, write, zipped
 
 KILLS, SEED = int(os.environ.get("NOCK_TEST_KILLS", 12)), int(os.environ.get("NOCK_TEST_SEED", 0))
 BUILDER = """
@@ -128,7 +128,7 @@ def test_eight_prepare_at_once_and_the_one_building_is_killed(start, tmp_path):
     assert sorted(outputs) == ["ready\n79800\n"] * 6 + ["ready\nbuilding\n79800\n"] and is_whole(folder)
 
 
-@pytest.mark.parametrize("call", ["fsync", "replace", "makedirs"])
+@pytest.mark.parametrize("call", ["fsync", "replace", "mkdir"])
 def test_a_full_disk_at_each_step_is_a_clear_error_and_spoils_nothing(call, monkeypatch):
     builder = numbers(20_000)
     before, real = (plain(builder.as_dataset()), files(builder.data_dir)), getattr(os, call)
@@ -153,7 +153,7 @@ def test_a_full_disk_at_each_step_is_a_clear_error_and_spoils_nothing(call, monk
         )
         Numbers().download_and_prepare()
         assert files(builder.data_dir) == before[1]
-    assert step > 8 and plain(nock.load("numbers")) == before[0]
+    assert step > (1 if call == "mkdir" else 8) and plain(nock.load("numbers")) == before[0]
 
 
 def test_a_real_write_failure_leaves_nothing_that_loads(python):
@@ -167,10 +167,34 @@ except nock.NockError as error: print(error)
     assert len(nock.load("numbers", "train")) == 1000
 
 
-def test_a_file_system_without_locks_is_a_prompt_error(monkeypatch):
-    def refuse(*arguments):
-        raise OSError(errno.ENOLCK, "No locks available")
+WITHOUT_LOCKS = """
+import errno, fcntl, os, sys
+def refuse(*arguments):
+    raise OSError(getattr(errno, sys.argv[1]), "no locks here")
+fcntl.flock = refuse
+import nock, tests.builders
+from nock.system import locks
+locks.LEASE_SECONDS = 2
+if sys.argv[2] == "die":
+    with nock.store.upkeep.locked(nock.core.builder.location_of(nock.builder("numbers"))):
+        os._exit(0)
+print(len(nock.load("numbers", "train")))
+"""
 
-    monkeypatch.setattr(filelock.FileLock, "_acquire", refuse)
-    with pytest.raises(nock.NockError, match="Cannot take the lock"):
-        nock.load("numbers")
+
+@pytest.mark.parametrize("refusal", ["ENOSYS", "ENOLCK"])
+def test_a_file_system_without_locks_prepares_once_even_after_a_kill(python, refusal):
+    code = WITHOUT_LOCKS.replace("import nock,", "import nock.store.upkeep,")
+    python(code, refusal, "die")
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda _: python(code, refusal, "load"), range(3))) == ["1000"] * 3
+
+
+def test_what_is_made_in_a_groups_folder_can_be_written_by_the_group(tmp_path, server):
+    tmp_path.chmod(0o770)
+    before = os.umask(0o077)
+    try:
+        nock.load(server.add("a.zip", zipped({"in/a.csv": "x,y\n1,2\n"})), data_dir=tmp_path)
+    finally:
+        os.umask(before)
+    assert [path for path in tmp_path.rglob("*") if path.stat().st_mode & 0o067 != 0o060] == []

@@ -1,6 +1,8 @@
 import bz2
 import gzip
 import lzma
+import struct
+import sys
 import tarfile
 
 import pytest
@@ -83,3 +85,12 @@ def test_a_damaged_tar_header_is_an_error_not_another_name(tmp_path):
     content = tar({"first": "1", "second": "2"}, "w", format=tarfile.USTAR_FORMAT).replace(b"second", b"secund")
     with pytest.raises(nock.NockError, match="damaged"):
         list(archives.members(write(tmp_path, {"a.tar": content}) / "a.tar"))
+
+
+def test_zstd_from_parallel_and_long_range_compressors(tmp_path):
+    zstd = pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    long = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    frames = [long.compress(b"one ") + long.flush(), zstd.compress(b"two")]
+    (tmp_path / "a.zst").write_bytes(b"".join(struct.pack("<III", 0x184D2A50, 4, len(each)) + each for each in frames))
+    with compression.open_unpacked(tmp_path / "a.zst") as file:
+        assert file.read() == b"one two"

@@ -1,7 +1,10 @@
+import email.utils
 import gzip
 import hashlib
 import re
 import shutil
+import time
+import zlib
 from pathlib import Path
 
 import pytest
@@ -9,7 +12,7 @@ import pytest
 import nock
 from nock.core.builder import location_of
 from nock.core.prepare import build
-from nock.download import Resource
+from nock.download import Resource, http, manager
 from tests.builders import Numbers, make, write
 from tests.server import Server
 
@@ -167,3 +170,56 @@ def test_a_file_replaced_during_a_download_is_fetched_from_its_start(server, val
     server.script, server.headers[validator] = ["cut", replace], '"old"'
     assert fetch(server.add("a.bin", CONTENT), pinned=False) == CONTENT[::-1]
     assert [asked for _, asked in server.requests] == [None, "bytes=100000-"]
+
+
+def test_the_rest_of_another_file_is_not_joined_to_the_start_of_the_first(server):
+    url, server.headers, server.honours_if_range = server.add("a.bin", CONTENT), {"ETag": '"1"'}, False
+    server.script = ["cut", lambda: (server.add("a.bin", CONTENT[::-1]), server.headers.update(ETag='"2"')), None]
+    assert fetch(url, pinned=False) == CONTENT[::-1]
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+def test_an_encoded_body_must_be_whole(server, encoding, compress):
+    server.headers = {"Content-Encoding": encoding}
+    assert "cut off" in failure(server.add("a.bin", compress(CONTENT)[:-5000]), pinned=False)
+    assert fetch(server.add("a.bin", compress(CONTENT)), pinned=False) == CONTENT
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.txt", "download"])
+def test_a_sign_in_page_is_named_and_not_kept(server, data_dir, name):
+    url = server.add(name, b"\n<!DOCTYPE html>\n<html>\n<body>Sign in</body>\n</html>\n")
+    with pytest.raises(nock.NockError, match="web page"):
+        nock.load(url)
+    assert not [path for path in data_dir.rglob("*") if path.is_file() and path.stat().st_size > 40]
+    server.headers = {"Content-Disposition": "attachment; filename*=UTF-8''t%C3%A9.csv"}
+    assert list(nock.load(server.add(name, b"text\nhi\n"), "train"))[-1] == {"text": "hi"}
+
+
+def test_a_builder_may_fetch_a_page(server):
+    assert fetch(server.add("index.html", b"<html> </html>"), pinned=False) == b"<html> </html>"
+
+
+def test_the_page_that_asks_to_confirm_a_large_download_is_answered(server):
+    page = '<html><form id="download-form" action="/download"><input type="hidden" name="confirm" value="t"></form>'
+    server.add("download", CONTENT)
+    assert fetch(server.add("uc", page.encode())) == CONTENT and server.requests[-1][0] == "/download?confirm=t"
+
+
+def test_a_wait_may_be_given_as_a_date():
+    assert http.retry_after({"Retry-After": email.utils.formatdate(time.time() + 20, usegmt=True)}) == pytest.approx(
+        19, abs=3
+    )
+    assert [http.retry_after({"Retry-After": value}) for value in ("7", "soon")] == [7, 0]
+
+
+def test_urls_that_differ_in_their_query_have_a_checksum_each(tmp_path):
+    sources = [Resource(f"https://host.invalid/uc?id={n}&token=secret", sha256=str(n) * 64, size=1) for n in (1, 2)]
+    manager.write_checksums(path := str(tmp_path / "checksums.tsv"), sources)
+    downloads = build.download_manager(location_of(Numbers()), build.BuildOptions(), manager.read_checksums(path))
+    assert [downloads._resource(each.url.replace("secret", "new")).sha256 for each in sources] == ["1" * 64, "2" * 64]
+    assert "secret" not in Path(path).read_text()
+    vague = {"https://host.invalid/uc?id=...&token=...": sources[0]}
+    with pytest.raises(nock.NockError, match="one line for several files"):
+        build.download_manager(location_of(Numbers()), build.BuildOptions(), vague).download(
+            [each.url for each in sources]
+        )

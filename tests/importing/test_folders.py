@@ -155,9 +155,9 @@ def test_a_plot_beside_a_table_is_not_the_dataset(tmp_path):
 
 
 def test_a_picture_of_floats_is_scaled_or_refused(tmp_path):
-    for name, level in (("good", 0.5), ("bad", 300)):
+    for name, level in (("good", 0.5), ("bad", 300.5)):
         (tmp_path / name).mkdir()
         Image.fromarray(np.full((2, 2), level, np.float32)).save(tmp_path / name / "1.tiff")
     assert nock.load(tmp_path / "good", "train")[0]["image"].tolist() == [[[128] * 3] * 2] * 2
-    with pytest.raises(nock.NockError, match="floats outside 0 to 1"):
+    with pytest.raises(nock.NockError, match="neither from 0 to 1"):
         nock.load(tmp_path / "bad")

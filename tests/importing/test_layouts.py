@@ -107,7 +107,7 @@ REFUSED = {
     "configs: en, fr.*config=": LANGUAGES,
     "images, masks": {"train/images/1.png": picture(), "train/masks/1.png": picture()},
     "JPEGImages, SegmentationClass": {"JPEGImages/1.png": picture(), "SegmentationClass/1.png": picture()},
-    "both name": {"1.png": picture(), "a.csv": "file,x\n1.png,1\n", "b.csv": "file,y\n1.png,2\n"},
+    "both name": {"1.png": picture(), "2.png": picture(), "a.csv": "file,x\n1.png,1\n", "b.csv": "file,y\n1.png,2\n"},
     "damaged": {"a.jsonl.xz": lzma.compress(lines(1).encode()) + b"damage" * 9},
 }
 
@@ -191,7 +191,7 @@ def test_zip_members_never_merge(tmp_path):
     with pytest.raises(nock.NockError, match="two different files"):
         nock.load(tmp_path / "twice.zip")
 
-    def classes(names, encoding, **options):
+    def classes(names, encoding, /, **options):
         spelt = {f"#{n}".ljust(len(name.encode(encoding)), "#"): name for n, name in enumerate(names)}
         content = zipped({f"top/{stand_in}/1.png": picture() for stand_in in spelt})
         for stand_in, name in spelt.items():

@@ -138,3 +138,26 @@ def test_tensorflow_is_not_given_what_its_guessed_type_would_change(late):
     dataset = Dataset.from_arrays(np.arange(40)).map(lambda x: 0 if x < 39 else late).to_tf()
     with pytest.raises(Exception, match="Give to_tf an element_spec"):
         list(dataset)
+
+
+@pytest.mark.slow
+def test_a_hugging_face_dataset_keeps_its_selection_and_pandas_its_periods(tmp_path, python):
+    import datasets
+    import pandas
+
+    parts = datasets.Dataset.from_dict({"n": range(10)}).train_test_split(0.3, seed=0)
+    for part in parts.values():
+        assert plain(Dataset.from_arrow(part)[:]) == part[:]
+    frame = pandas.DataFrame({"month": pandas.period_range("2024-01", periods=2, freq="M")})
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert plain(Dataset.from_arrow(frame)[:]) == {"month": ["2024-01", "2024-02"]}
+    assert python("import nock, sys; print(nock.load(sys.argv[1], 'train')[1]['month'])", tmp_path) == "2024-02"
+
+
+@pytest.mark.slow
+def test_a_lambda_runs_in_spawned_workers_and_their_epochs_count():
+    from torch.utils.data import DataLoader
+
+    rows = Dataset.from_arrays(np.arange(20)).shuffle(seed=0).map(lambda x: x * 2)
+    loader = DataLoader(rows.to_torch(), batch_size=None, num_workers=1, multiprocessing_context="spawn")
+    assert plain([row.item() for row in loader]) == plain(rows.epoch(0)) and plain(rows) == plain(rows.epoch(1))

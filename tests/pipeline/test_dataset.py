@@ -145,8 +145,8 @@ def test_a_cache_holds_each_value_as_it_was_or_refuses(tmp_path):
     rows = Dataset.from_arrays(np.arange(40))
     assert rows.map(lambda x: [1, 2] if x else []).cache()[1].dtype == np.int64
     assert plain(rows.map(lambda x: max(0, x / 2 - 1)).cache())[:4] == [0, 0, 0, 0.5]
-    with pytest.raises(nock.NockError, match="float64 would be rounded to float32"):
-        rows.map(lambda x: np.float32(x) if x < 39 else 0.1).cache()
+    with pytest.raises(nock.NockError, match="no one type holds"):
+        rows.map(lambda x: np.ones((1,) * (1 + x // 39))).cache()
     for world_size in (2, 4):
         assert len(rows.distributed_batch(4, world_size, 0).cache(tmp_path)[0][0]) == 4 // world_size
 

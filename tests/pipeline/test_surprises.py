@@ -96,7 +96,7 @@ def test_repeating_part_of_a_changing_shuffle_warns():
 
 
 @pytest.mark.parametrize(
-    "change", [transforms.random_flip, lambda clip, rng, **options: transforms.random_crop(clip, 2, rng, **options)]
+    "change", [transforms.random_flip, lambda x, rng, **options: transforms.random_crop(x, 2, rng, **options)]
 )
 def test_the_frames_of_a_clip_change_together(change):
     clips, rng = np.broadcast_to(np.arange(16).reshape(4, 4, 1), (20, 6, 4, 4, 1)), np.random.default_rng(0)

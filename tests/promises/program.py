@@ -6,7 +6,6 @@ It prints what it saw as JSON. Never change what it stores: add to it.
 import dataclasses
 import json
 import pickle
-import re
 import sys
 import warnings
 from pathlib import Path
@@ -18,7 +17,6 @@ from nock import Dataset, features, transforms
 from nock.features import text
 
 warnings.simplefilter("error")
-WORD = re.compile("[a-z]+")
 # Each kind of feature, in a variable that the builder reads, so that all count towards the digest of its code.
 FEATURES = {
     "id": np.int64,
@@ -48,7 +46,7 @@ def stories(start):
                 "photo": transforms.flip(np.full((3, key % 3 + 1, 3), key, np.uint8)),
                 "sound": [key, -1],
                 "grid": [[0.5] * (key % 3 + 1)],
-                "nested": {"gap": key or None, "words": WORD.findall("the cat " * (key % 3))},
+                "nested": {"gap": key or None, "words": ("the cat " * (key % 3)).split()},
                 "ids": "the cat " * (key % 4 + 1),
                 "bytes": f"story {key}",
             },

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.builders import picture, write
+from tests.builders import parquet, picture, write
 from tests.conftest import ROOT
 
 RELEASES = ["a9db14d"]
@@ -51,3 +51,26 @@ def test_what_a_release_stored_opens_without_a_rebuild(commit, tmp_path, data_di
     before = stored_files(data_dir, folder)
     assert run(ROOT, folder, "read") == seen
     assert stored_files(data_dir, folder) == before
+
+
+MISREAD = {
+    "parts/part-0.parquet": parquet({"x": [1]}),
+    "parts/_temporary/part-1.parquet": parquet({"x": [2]}),
+    "quotes.tsv": 'a\tb\n1\t"open\n2\tshut"\n',
+    "cells.csv": "a\nx\n\ny\n",
+    "gone.csv": "a\nx\n\ny\n",
+}
+
+
+def test_what_a_release_misread_is_imported_again_if_its_files_are_there(tmp_path, python):
+    folder, code = (
+        write(tmp_path / "work", MISREAD),
+        "import nock, sys; print([len(nock.load(n, 'train')) for n in sys.argv[1:]])",
+    )
+    names, old = (
+        ["./parts", *list(MISREAD)[2:]],
+        os.environ | {"PYTHONPATH": str(unpack("a9db14d", tmp_path / "release"))},
+    )
+    assert python(code, *names, cwd=folder, env=old) == "[2, 1, 2, 2]"
+    (folder / "gone.csv").unlink()
+    assert python(code, *names, cwd=folder) == "[1, 2, 3, 2]"

@@ -18,6 +18,7 @@ import importlib.util
 import inspect
 import linecache
 import os
+import re
 import struct
 import sys
 import sysconfig
@@ -138,9 +139,18 @@ class Fingerprint:
             yield type(value)
             reduce = None if isinstance(value, np.ufunc) else copyreg.dispatch_table.get(type(value))
             reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+            if type(value).__module__.startswith("nock."):
+                self._pass_over_patterns(value)
             yield from (
                 [reduced] if isinstance(reduced, str) else (*reduced[1:3], *[list(more or ()) for more in reduced[3:5]])
             )
+
+    def _pass_over_patterns(self, own: object) -> None:
+        """The patterns of nock's own encoders follow from their options, and stored digests count them by type."""
+        for member in getattr(own, "__dict__", {}).values():
+            if isinstance(member, re.Pattern):
+                digest = hashlib.sha256(self._of("Pattern") + b"," + self._of(re.Pattern) + b",").digest()
+                self._seen.setdefault(id(member), (member, digest))
 
     def _function(self, function: types.FunctionType) -> Iterator[Any]:
         code = function.__code__

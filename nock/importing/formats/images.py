@@ -20,19 +20,20 @@ class Pictures:
 
     def feature(self, entries: list[Entry], report: Report) -> tuple[Feature, dict[str, list[Any]]]:
         """Pictures of one size get that shape, so that they batch as an array. Those of 16 bits keep them."""
-        headers, sizes = set(), set[Any]()
+        forms, sizes = set(), set[Any]()
         for entry in entries:
             # Once sizes differ, only the depth is in question, and a JPEG has 8 bits.
-            is_known = len(sizes) > 1 and entry.name.lower().endswith((".jpg", ".jpeg"))
-            if not is_known and (header := _header(entry)):
+            if len(sizes) > 1 and entry.name.lower().endswith((".jpg", ".jpeg")):
+                forms.add((False, False))
+            elif header := _header(entry):
                 sizes.add(header.size)
-                headers.add((header.is_deep, header.is_grey))
-            elif is_known:
-                headers.add((False, False))
-        size, depths = sizes.pop() if len(sizes) == 1 else (None, None), {is_deep for is_deep, _ in headers}
+                forms.add((header.is_deep, header.is_grey))
+                if header.is_scaled:
+                    report.notes["floats"] = f"Floats from 0 to 1, as in {entry.name}, are scaled to whole numbers."
+        size, depths = sizes.pop() if len(sizes) == 1 else (None, None), {is_deep for is_deep, _ in forms}
         if len(depths) > 1:
             report.notes["depths"] = "Some pictures have 16 bits, so all are uint16. The others' values end at 255."
-        channels = 1 if headers == {(True, True)} else 3
+        channels = 1 if forms == {(True, True)} else 3
         return features.Image(shape=(*size, channels), dtype=np.uint16 if True in depths else np.uint8), {}
 
 

@@ -1,7 +1,10 @@
+import contextlib
+import sqlite3
+
 import pytest
 
 import nock
-from tests.builders import write
+from tests.builders import make, write
 
 BUILDER = """
 import pathlib, nock, numpy as np
@@ -56,3 +59,73 @@ def test_a_builder_redefined_in_a_notebook_is_built_again():
     with pytest.warns(UserWarning, match="stale"):
         assert nock.load("cell", "train", download=False)[0]["x"] == 1
     assert nock.load("cell", "train")[0]["x"] == 2
+
+
+WITH_PATTERN = """
+import dataclasses, enum, re, sys, nock
+PATTERN = re.compile("a+")
+Kind = enum.Enum("Kind", "one two")
+@dataclasses.dataclass
+class Settings:
+    kind: Kind = Kind.one
+def found(text):
+    print("ran")
+    return [len(each) for each in PATTERN.findall(text) if Settings().kind][0]
+class Mine(nock.core.GeneratorBasedBuilder):
+    VERSION = "1.0.0"
+    def _info(self): return nock.core.DatasetInfo(builder=self, features={"x": int})
+    def _split_generators(self, dl_manager): return {"train": [(0, {"x": found("aab")})]}
+print(nock.load("mine", "train")[0]["x"], nock.Dataset.from_arrays(["aab"]).map(found).cache("cache")[0])
+"""
+# Another Python has another tag, and compiles the same source to other bytecode.
+OTHER_PYTHON = """
+import runpy, sys, types
+from nock.core.prepare import fingerprint
+fingerprint.PYTHON, parts = "other", fingerprint.Fingerprint._parts
+def changed(self, value):
+    yield from parts(self, value)
+    if isinstance(value, types.CodeType) and not self._portable:
+        yield "other"
+fingerprint.Fingerprint._parts = changed
+runpy.run_path("mine.py", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize(
+    "code", ["import runpy; runpy.run_path('mine.py', run_name='__main__')", OTHER_PYTHON], ids=["same", "other"]
+)
+def test_a_pattern_counts_and_the_version_of_python_does_not(tmp_path, python, code):
+    write(tmp_path, {"mine.py": WITH_PATTERN})
+    assert python("import runpy; runpy.run_path('mine.py', run_name='__main__')", cwd=tmp_path) == "ran\nran\n2 2"
+    assert python(code, cwd=tmp_path) == "2 2"
+    write(tmp_path, {"mine.py": WITH_PATTERN.replace("a+", "[ab]+")})
+    assert python(code, cwd=tmp_path) == "ran\nran\n3 3"
+
+
+def test_a_value_that_cannot_be_fingerprinted_warns(tmp_path):
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        with pytest.warns(UserWarning, match="cannot look into.*Connection"):
+            make({"x": int}, lambda _: {"train": [(0, {"x": database.total_changes})]}).download_and_prepare()
+        with pytest.warns(UserWarning, match="cannot look into.*Connection"):
+            nock.Dataset.from_arrays([1]).map(lambda x: database.total_changes).cache(tmp_path)
+
+
+@pytest.mark.parametrize("header", ["ETag", "Last-Modified"])
+@pytest.mark.parametrize("query", ["", "?token=secret"])
+def test_a_remote_file_of_the_same_size_is_noticed_and_an_absent_one_is_not_needed(
+    server, monkeypatch, data_dir, header, query
+):
+    for n in (1, 2):
+        url, server.headers = server.add("a.txt", b"%d" % n) + query, {header: f'"{n}"'}
+        assert nock.load(url, "train")[0] == {"text": str(n)}
+    assert not any(b"secret" in path.read_bytes() for path in data_dir.rglob("manifest.json"))
+    server.files.clear()
+    assert nock.load(url, "train")[0] == {"text": "2"}
+
+
+def test_a_prepared_source_in_a_bucket_loads_offline(tmp_path, monkeypatch):
+    url = f"local://{write(tmp_path, {'a.txt': 'one'})}"
+    monkeypatch.delenv("NOCK_OFFLINE")
+    nock.load(url)
+    monkeypatch.setenv("NOCK_OFFLINE", "1")
+    assert nock.load(url, "train")[0] == {"text": "one"}
