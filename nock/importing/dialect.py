@@ -83,6 +83,11 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
     lines = [bool(row) for _, row in rows[start:]]
     is_double_spaced = len(lines) > 3 and all(lines[::2]) and not any(lines[1::2])
     empty_cells = len(names) == 1 and not is_double_spaced
+    if empty_cells and any(after and not filled for filled, after in itertools.pairwise(lines)):
+        report.notes[f"empty {entry}"] = (
+            f"{entry.name} has one column, {brief(names[0])}, so each empty line is an empty cell, and a title would be "
+            "taken for its name."
+        )
     skip = line if has_header else rows[start - 1][0] if start else int(bool(declared))
     mark = options.decimal or ("." if point else "," if comma else "." if delimiter == "," else None)
     if not mark and (doubtful := next(filter(_may_be_grouped, cells), None)):

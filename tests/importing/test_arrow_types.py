@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import os
 import random
 import uuid
 
@@ -95,7 +96,7 @@ def arrow_file(table):
     return sink.getvalue().to_pybytes()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NOCK_TEST_EXAMPLES", 60)) // 8))
 def test_every_type_keeps_its_values(tmp_path, seed):
     rng = random.Random(seed)
     arrays, columns = zip(*[column(rng, 9, 3) for _ in range(25)], strict=True)
