@@ -85,8 +85,8 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
     empty_cells = len(names) == 1 and not is_double_spaced
     if empty_cells and any(after and not filled for filled, after in itertools.pairwise(lines)):
         report.notes[f"empty {entry}"] = (
-            f"{entry.name} has one column, {brief(names[0])}, so each empty line is an empty cell, and a title would be "
-            "taken for its name."
+            f"{entry.name} has one column, {brief(names[0])}, so each empty line is an empty cell, and a title "
+            "would be taken for its name."
         )
     skip = line if has_header else rows[start - 1][0] if start else int(bool(declared))
     mark = options.decimal or ("." if point else "," if comma else "." if delimiter == "," else None)
