@@ -32,11 +32,17 @@ def list_builders() -> list[str]:
 
 
 def builder(
-    name: Any = None, *, data_dir: PathName | None = None, try_gcs: bool = False, **options: Any
+    name: Any = None,
+    *,
+    data_dir: PathName | None = None,
+    try_gcs: bool = False,
+    streaming: bool = False,
+    **options: Any,
 ) -> DatasetBuilder:
     """The builder for `dataset/config:version`, or for your own files. Nothing is downloaded or prepared.
 
-    A known name wins over a folder of that name; `./name` means the folder.
+    A known name wins over a folder of that name; `./name` means the folder. With `streaming`, your files are read
+    where they lie, and preparing them only counts their rows.
     """
     match = re.fullmatch(NAME, name) if isinstance(name, str) and "data_files" not in options else None
     if match:
@@ -55,9 +61,12 @@ def builder(
         return prepared
     from nock.importing.builder import Files
 
+    kind: Any = Files
+    if streaming:
+        from nock.importing.streaming.builder import StreamedFiles as kind
     plain = match and "." not in name.partition(":")[0] and not os.path.exists(name.partition("/")[0])
     try:
-        return _made(Files, data_dir, {"source": name, **options})
+        return _made(kind, data_dir, {"source": name, **options})
     except (FileNotFoundError, InvalidTypeError):
         if not (match and plain):
             raise
@@ -87,7 +96,7 @@ def _made(cls: Any, data_dir: PathName | None, options: dict[str, Any]) -> Datas
 
 def _prepared_at(path: str) -> StoredBuilder | None:
     """The dataset whose own folder this is."""
-    if re.match("https?://", path) or not path:
+    if re.match("https?://|hf://", path) or not path or re.search(r"[*{]", path):
         return None
     folder = open_folder(settings.data_dir(path))
     with contextlib.suppress(StorageError, MissingExtraError):
@@ -123,6 +132,7 @@ def load(
     as_supervised: bool = False,
     batch_size: int | None = None,
     download: bool = True,
+    streaming: bool = False,
     decoders: Any = None,
     shuffle_files: bool = False,
     try_gcs: bool = False,
@@ -134,13 +144,17 @@ def load(
 
     `name` is `dataset/config:version`, or a file, folder, glob or URL. `as_supervised` makes elements
     `(input, label)`. `batch_size=-1` gives a whole split as one batch. With `download=False` nothing is prepared.
+    With `streaming=True`, your files or the Hub's are read where they lie, with no import.
     `shuffle_files` and `try_gcs` are TFDS's, and have no effect.
     """
     if split is not None and not isinstance(split, (list, tuple, Mapping)):
         from nock.store.splits import parse
 
         parse(split)  # A slip here should not cost a download.
-    chosen = builder(name, **{"data_dir": data_dir, **(builder_kwargs or {}), **builder_options})
+    chosen = builder(
+        name, **{"data_dir": data_dir, "streaming": streaming, **(builder_kwargs or {}), **builder_options}
+    )
+    download = download and not chosen.is_streamed
     location, recipe = location_of(chosen), recipe_of(chosen)
     stored = staleness.current(location, recipe) if download and not download_and_prepare_kwargs else None
     if stored is not None:

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from nock.cli import main
 from nock.core import registry
 from nock.download import http
+from tests.hub import Host
 from tests.server import Server
 
 ROOT = Path(__file__).parent.parent
@@ -56,6 +57,27 @@ def server(monkeypatch):
     monkeypatch.delenv("NOCK_OFFLINE", raising=False)
     monkeypatch.setattr(http, "BACKOFF_SECONDS", 0.001)
     with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def host(server, tmp_path, monkeypatch, tmp_path_factory):
+    """Serves `tmp_path`, as plain files and as the Hub."""
+    with Host(tmp_path) as running:
+        home = tmp_path_factory.mktemp("hub")
+        settings = {
+            "HF_ENDPOINT": running.url,
+            "HF_HOME": home,
+            "HF_HUB_DISABLE_TELEMETRY": 1,
+            "HF_UPDATE_DOWNLOAD_COUNTS": 0,
+        }
+        for name, value in settings.items():
+            monkeypatch.setenv(name, str(value))
+        for name in ("HF_TOKEN", "HF_HUB_OFFLINE", "HF_HUB_CACHE"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(home / "hub"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(home / "token"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         yield running
 
 

@@ -22,7 +22,7 @@ def command(name: str, as_json: bool, **given: Any) -> None:
     Example:
       nock info imdb_reviews/subwords8k --json
     """
-    builder = naming.builder(name, given)
+    builder = naming.to_look_at(name, given)
     prepared, info = builder.is_prepared(), builder.info
     if as_json:
         return click.echo(
@@ -30,11 +30,14 @@ def command(name: str, as_json: bool, **given: Any) -> None:
         )
     facts = {
         "Configs": ", ".join(builder.builder_configs),
-        "Splits": ", ".join(f"{split} ({each.num_examples:,})" for split, each in info.splits.items()),
+        "Splits": ", ".join(f"{split} ({each:rows})" for split, each in info.splits.items()),
         "Features": "\n".join(f"{column}: {feature!r}" for column, feature in info.features.items()),
         "Supervised": info.supervised_keys,
         "Download": info.download_size and messages.size(info.download_size),
-        "Prepared": f"{messages.size(info.dataset_size)} in {location_of(builder).folder}" if prepared else "no",
+        "Prepared": f"{messages.size(info.dataset_size)} in {location_of(builder).folder}"
+        if prepared and not builder.is_streamed
+        else "no",
+        "Commit": info.metadata.get("import", {}).get("commit"),
         "Trusted": ", ".join(
             f"{each.file}, which is not the pinned file" for each in info.sources if each.trusted_in_place_of
         ),

@@ -9,6 +9,7 @@ import numpy as np
 
 from nock import features, loading
 from nock.core.builder import DatasetBuilder, location_of
+from nock.download import hub
 from nock.store import upkeep
 from nock.store.location import Location
 from nock.system import settings
@@ -73,6 +74,9 @@ _OPTIONS = [
     click.option("--encoding", metavar="NAME", help="Your files: their encoding. Default: UTF-8."),
     click.option("--input-format", "format", metavar="NAME", help="Your files: their format, if no suffix says."),
     click.option("--config", metavar="NAME", help="Your files: one of the configs that they hold."),
+    click.option("--dtype", metavar="NAME", help="Token files: the type of an id, such as uint16."),
+    click.option("--length", type=click.IntRange(1), metavar="N", help="Token files: the ids in a row."),
+    click.option("--streaming", is_flag=True, help="Your files: read them where they lie, with no import."),
     click.option("--skip-unreadable", is_flag=True, help="Your files: leave out those that cannot be read."),
 ]
 
@@ -84,12 +88,28 @@ def options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def builder(name: str, given: dict[str, Any]) -> DatasetBuilder:
-    chosen = {key: value for key, value in given.items() if value is not None and (value or key != "skip_unreadable")}
+    chosen = {
+        key: value
+        for key, value in given.items()
+        if value is not None and (value or key not in ("skip_unreadable", "streaming"))
+    }
     return loading.builder(name, **chosen)
+
+
+def to_look_at(name: str, given: dict[str, Any]) -> DatasetBuilder:
+    """A dataset on the Hub is looked at where it lies, unless it has been imported."""
+    found = builder(name, given)
+    return (
+        builder(name, given | {"streaming": True})
+        if hub.is_hub(name) and not found.is_streamed and not found.is_prepared()
+        else found
+    )
 
 
 def prepared(name: str, given: dict[str, Any]) -> DatasetBuilder:
     found = builder(name, given)
+    if found.is_streamed:
+        raise click.UsageError("This command reads prepared shards. Run it without --streaming.")
     if not found.is_prepared():
         found.download_and_prepare()
     return found

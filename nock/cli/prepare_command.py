@@ -64,7 +64,7 @@ def command(
             )
             splits = ", ".join(f"{name} {split.num_examples:,}" for name, split in builder.info.splits.items())
             if not as_json:
-                size = messages.size(builder.info.dataset_size)
+                size = "an index" if builder.is_streamed else messages.size(builder.info.dataset_size)
                 where = location_of(builder)
                 click.echo(messages.printable(f"{where} is prepared: {splits} ({size} in {where.folder})"))
     if as_json:

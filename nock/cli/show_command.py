@@ -37,18 +37,29 @@ def command(
       nock show mnist --split test -n 2
       nock show imdb_reviews/subwords8k --html imdb.html
     """
-    builder = naming.prepared(name, given)
+    builder = naming.to_look_at(name, given)
+    if not builder.is_streamed and not builder.is_prepared():
+        builder.download_and_prepare()
     info = builder.info
     split = split or next(iter(info.splits))
     dataset = builder.as_dataset(split)
-    first = np.arange(min(len(dataset), count or (21 if page else 3)))
-    chosen = rows or (first if seed is None or not len(first) else order.permute(first, len(dataset), seed)).tolist()
-    examples = {row: dataset[row] for row in chosen}
+    count = count or (21 if page else 3)
+    is_counted = all(each.num_examples is not None for each in info.splits.values())
+    if is_counted or rows or seed is not None:
+        first = np.arange(min(len(dataset), count))
+        chosen = (
+            rows or (first if seed is None or not len(first) else order.permute(first, len(dataset), seed)).tolist()
+        )
+        examples = {row: dataset[row] for row in chosen}
+    else:
+        examples = dict(enumerate(dataset.take(count)))
     if page:
-        content = html.page(info, split, examples, charts.of(info, split) if split in info.splits else [])
+        content = html.page(
+            info, split, examples, charts.of(info, split) if split in info.splits and not builder.is_streamed else []
+        )
         with writing(page.parent):
             page.write_text(content, "utf-8")
         return click.echo(f"Wrote {page}.")
-    click.echo(f"{location_of(builder)}, {split}: {len(dataset):,} examples")
+    click.echo(f"{location_of(builder)}, {split}: " + (f"{len(dataset):,} examples" if is_counted else "not counted"))
     for row, example in examples.items():
         click.echo("\n".join([f"\nrow {row}", *terminal.lines(cells.of(example, info.features))]))

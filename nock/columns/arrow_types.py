@@ -90,6 +90,11 @@ def spans(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _list(array: pa.Array, depth: int) -> pa.Array:
+    kind = array.type
+    is_stored_kind = _is.is_large_list(kind) or (_is.is_fixed_size_list(kind) and kind.list_size)
+    is_of_numbers = is_stored_kind and (_is.is_integer(kind.value_type) or _is.is_floating(kind.value_type))
+    if is_of_numbers and not array.null_count and not kind.value_field.metadata and kind.value_field.name == "item":
+        return array
     begins, lengths = spans(array)
     offsets, field = offsets_of(lengths), getattr(array.type, "value_field", None)
     first = int(begins[0]) if len(begins) else 0

@@ -62,6 +62,7 @@ class DatasetBuilder:
     MANUAL_DOWNLOAD_INSTRUCTIONS: ClassVar[str | None] = None
 
     name: str = ""
+    is_streamed = False
     builder_configs: ClassVar[dict[str, Any]] = {}
 
     def __init__(

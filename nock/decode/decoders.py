@@ -63,7 +63,10 @@ class _Resized(Feature):
         out = np.empty((len(stored), *self.size, channels), dtype)
         images = stored
         if isinstance(stored, Blobs):
-            images = (pictures.decode(data, channels, dtype, self.size) for data in stored.views())
+            images = (
+                pictures.decode(data, channels, dtype, self.size, check=self.image.checks_on_reading)
+                for data in stored.views()
+            )
         for pixels, target in zip(images, out, strict=True):
             resize_into(pixels, target, self.crop)
         return out

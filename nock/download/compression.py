@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import IO, Any
 
-from nock.errors import InvalidValueError
+from nock.errors import InvalidValueError, NockError
 
 MOST_RATIO = 250
 FREE_BYTES = 256 << 20
@@ -107,6 +107,8 @@ class _Unpacking(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             count = int(self._stream.readinto(memoryview(buffer)[: 1 << 22]))
+        except NockError:
+            raise
         except Exception as error:  # Each codec has exceptions of its own.
             raise InvalidValueError(f"{self._name} is damaged or cut off: {error}.") from error
         self._done += count

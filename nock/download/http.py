@@ -111,7 +111,7 @@ class Transfer:
             self.part.unlink(missing_ok=True)
             raise _Again("the file changed while it was being fetched")
         self._validator = validator or (self._validator if status == 206 else None)
-        self.name = _name_of(response)
+        self.name = name_of(response.headers, response.url)
         self.encoding = headers.get("Content-Encoding", "").lower().replace("identity", "")
         self.resumed = status == 206 and held > 0
         return held if status == 206 else 0
@@ -177,15 +177,17 @@ def _decoded(raw: IO[bytes], encoding: str) -> Iterator[bytes]:
 
 def retry_after(headers: Mapping[str, str]) -> float:
     """The seconds that a server asks for, as a number or as a date."""
+    if window := re.search(r"\bt=(\d+)", headers.get("RateLimit", "")):
+        return int(window[1])
     with contextlib.suppress(urllib3.exceptions.InvalidHeader):
         return urllib3.Retry().parse_retry_after(headers.get("Retry-After", ""))
     return 0
 
 
-def _name_of(response: requests.Response) -> str:
+def name_of(headers: Mapping[str, str], url: str) -> str:
     header = email.message.Message()
-    header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
-    return re.split(r"[/\\]", header.get_filename() or unquote(urlsplit(response.url).path))[-1]
+    header["Content-Disposition"] = headers.get("Content-Disposition", "")
+    return re.split(r"[/\\]", header.get_filename() or unquote(urlsplit(url).path))[-1]
 
 
 def version_of(url: str) -> str | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -108,9 +107,11 @@ class Feature:
     def before_build(self) -> None:
         """Fetches whatever encoding will need."""
 
-    def building(self, names: list[str]) -> AbstractContextManager[object]:
-        """Surrounds the encoding of a whole dataset, whose features have these names."""
-        return nullcontext()
+    def begin_build(self, names: list[str]) -> None:
+        """Comes before the encoding of a whole dataset, whose features have these names."""
+
+    def end_build(self) -> None:
+        """Comes after it, whether it succeeded or not."""
 
     def as_files(self, stored: Any) -> Column | None:
         """Each value as the bytes of a file, if it is a picture or a recording."""

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
 from nock.core.prepare.recipe import Recipe
-from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, NockError, brief
+from nock.download import hub
+from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, NockError, brief, whole_number
 from nock.features import serial
+from nock.features.feature import as_dtype
 from nock.features.types.containers import as_feature
 from nock.importing.formats import table_formats
 from nock.importing.options import ARCHIVE, ImportOptions, WrongGuess
@@ -45,9 +47,13 @@ class Files(GeneratorBasedBuilder, register=False):
         if data_files is not None and source in table_formats():
             source, options = None, {"format": source, **options}
         paths = _paths(source, data_files)
+        if options.get("format") is None and (implied := _implied_format(source, data_files, options)):
+            options["format"] = implied
         chosen = _checked(ImportOptions(**{name: value for name, value in options.items() if value is not None}))
         self._inputs = [path for listed in paths.values() for path in listed]
         stem = os.path.basename(messages.redact(self._inputs[0]).partition("?")[0].rstrip("/")).split(".")[0]
+        if hub.is_hub(self._inputs[0]):
+            stem = hub.parse(self._inputs[0]).repository
         self.name = f"local_{re.sub('[^a-z0-9]+', '_', stem.lower())[:40].strip('_') or 'files'}"
         # Only what differs from the defaults counts, so a later option leaves stored imports where they are.
         given = {name: value for name, value in vars(chosen).items() if value != getattr(ImportOptions(), name)}
@@ -55,8 +61,9 @@ class Files(GeneratorBasedBuilder, register=False):
         config = BuilderConfig(hashlib.sha256(described.encode()).hexdigest()[:12])
         super().__init__(data_dir=data_dir, config=config, max_examples=max_examples)
         self._import: dict[str, Any] = {"paths": paths, "options": chosen, "plan": None}
+        self._import["described"] = json.dumps(serial.to_json(given, vocabularies=True))
         absent = [path for path in self._inputs if not (settings.is_url(path) or patterns.local(path)[1])]
-        if absent and not self.is_prepared():
+        if absent and (self.is_streamed or not self.is_prepared()):
             raise MissingFileError(f"No file or folder matches {absent[0]}.")
 
     def _make_recipe(self) -> Recipe:
@@ -123,10 +130,27 @@ def _paths(source: Any, data_files: Any) -> dict[str | None, list[str]]:
             or not all(isinstance(path, (str, os.PathLike)) and path for path in listed)
         ):
             raise InvalidTypeError(f"Expected a dataset's name, or one or more paths, not {brief(listed)}.")
-        paths[split] = [_absolute(settings.local_path(os.fspath(path)), base) for path in listed]
+        whole = (_absolute(settings.local_path(os.fspath(path)), base) for path in listed)
+        paths[split] = [_with_bin(path) for pattern in whole for path in patterns.expanded(pattern)]
     if not paths:
         raise InvalidValueError("data_files names no files.")
     return paths
+
+
+def _with_bin(path: str) -> str:
+    """Megatron's data goes by its name without a suffix, or by either of its files."""
+    stem = path.removesuffix(".idx")
+    return (
+        f"{stem}.bin"
+        if os.path.isfile(f"{stem}.idx") and not os.path.exists(stem) and os.path.isfile(f"{stem}.bin")
+        else path
+    )
+
+
+def _implied_format(source: Any, data_files: Any, options: dict[str, Any]) -> str | None:
+    if options.get("dtype") is not None or options.get("length") is not None:
+        return "tokens"
+    return "webdataset" if re.search(r"\{\d+\.\.\d+}[^/']*\.(tar|tgz)", str([source, data_files])) else None
 
 
 def _absolute(path: str, base: str) -> str:
@@ -154,6 +178,8 @@ def _checked(options: ImportOptions) -> ImportOptions:
             raise InvalidTypeError(f"{name} is True or False, not {brief(value)}.")
     if options.format is not None and options.format not in table_formats():
         raise InvalidValueError(f"format is one of {', '.join(table_formats())}, not {options.format!r}.")
+    if options.dtype is not None and getattr(dtype := as_dtype(options.dtype), "kind", "O") not in "iu":
+        raise InvalidValueError(f"The dtype of token ids is a whole-number type, not {brief(options.dtype)}.")
     if isinstance(options.column_names, str) or not isinstance(options.features, Mapping):
         raise InvalidTypeError("column_names is a list of names, and features a dict from names to features.")
     return dataclasses.replace(
@@ -161,5 +187,7 @@ def _checked(options: ImportOptions) -> ImportOptions:
         features={name: as_feature(feature) for name, feature in options.features.items()},
         column_names=options.column_names and list(options.column_names),
         delimiter=delimiter,
+        dtype=None if options.dtype is None else str(dtype),
+        length=None if options.length is None else whole_number("length", options.length, 1),
         encoding="utf-8-sig" if encoding == "utf-8" else encoding,
     )

@@ -1,25 +1,40 @@
-"""The configs and splits that a Hugging Face repository declares at the top of its README.md."""
+"""The configs and splits of a Hugging Face repository: those that its README.md declares, or the Hub's defaults."""
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections import Counter
 from typing import Any
 
 from nock.errors import InvalidValueError, unknown
 from nock.importing.entries import Entry
-from nock.importing.report import some
+from nock.importing.report import Report, some
+
+_SPLITS = {"training": "train", "testing": "test", "eval": "test", "evaluation": "test"} | dict.fromkeys(
+    ("valid", "dev", "val"), "validation"
+)
+_KEYWORD = rf"(?:^|[-._ 0-9/])(train|validation|test|{'|'.join(_SPLITS)})(?=[-._ 0-9/])"
 
 
-def declared(entries: list[Entry], name: str | None) -> list[Entry]:
+def read(entries: list[Entry]) -> dict[str, Any]:
+    card: dict[str, Any] = {}
+    for file in ("README.md", ".huggingface.yaml"):
+        card |= next((_header(entry) for entry in entries if entry.name == file), {})
+    return card
+
+
+def declared(entries: list[Entry], card: dict[str, Any], name: str | None, report: Report) -> list[Entry]:
     """The files of a config, with their splits where it gives them. There are none if no config is declared."""
-    config = config_of(entries, name)
+    config = _config(card, name)
+    report.options |= _options(card, config or {})
     if config is None:
         return []
     top = re.sub(r"^\.?/+|^\.$", "", str(config.get("data_dir") or "")).rstrip("/")
     inside = [entry for entry in entries if entry.name.startswith(f"{top}/" if top else "")]
     found = [] if config.get("data_files") else inside
     for split, patterns in _patterns(config.get("data_files") or []).items():
-        rules = [_as_regex(f"{top}/{each}".lstrip("/")) for each in patterns]
+        rules = [as_regex(f"{top}/{each}".lstrip("/")) for each in patterns]
         own = [entry for rule in rules for entry in inside if entry.format and rule.fullmatch(entry.name)]
         if not own:
             raise InvalidValueError(f"No file matches {some(patterns)}, which README.md gives for the split {split!r}.")
@@ -27,11 +42,53 @@ def declared(entries: list[Entry], name: str | None) -> list[Entry]:
     return found
 
 
-def config_of(entries: list[Entry], name: str | None) -> dict[str, Any] | None:
-    facts: dict[str, Any] = {}
-    for file in ("README.md", ".huggingface.yaml"):
-        facts |= next((_header(entry) for entry in entries if entry.name == file), {})
-    listed = facts.get("configs")
+def by_the_hubs_rules(kept: list[Entry], everything: list[Entry], path: str) -> list[Entry]:
+    """The commonest format is the dataset's. Where no splits are declared, words in the files' names give them."""
+    data = [entry for entry in kept if entry.format and entry.name != "config.json"]
+    if not data and (script := next((each.name for each in everything if each.name.endswith(".py")), None)):
+        raise InvalidValueError(
+            f"{path} has only the loading script {script}, and nock runs no fetched code. If the Hub has converted the "
+            "dataset, load it with @refs/convert/parquet after its name."
+        )
+    for entry in data:
+        if entry.is_local and entry.size < 200 and entry.read().startswith(b"version https://git-lfs"):
+            raise InvalidValueError(f"{entry} is only a pointer to its content. Run `git lfs pull` in the clone.")
+    counts = Counter(entry.format for entry in data)
+    commonest = max(
+        counts,
+        key=lambda format: (counts[format] * (1 + (format in ("image", "audio"))), format == "parquet"),
+        default=None,
+    )
+    if commonest in ("image", "audio", None):
+        return kept
+    data = [entry for entry in data if str(entry.format).startswith(commonest[:4])]
+    rules = (r"^data/(\w+)-\d{5}-of-\d{5}", _KEYWORD + r"[^/]*/", _KEYWORD + r"[^/]*$")
+    for rule in () if all(entry.split for entry in data) else rules:
+        found = [(entry, match[1]) for entry in data if (match := re.search(rule, entry.name))]
+        if found:
+            names = {} if rule is rules[0] else _SPLITS
+            return [entry._replace(split=names.get(word, word)) for entry, word in found]
+    return [entry._replace(split=entry.split or "train") for entry in data]
+
+
+def _options(card: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """A separator, and the class names that formats other than Parquet have no place for."""
+    options: dict[str, Any] = {"delimiter": config.get("sep") or config.get("delimiter"), "classes": {}}
+    infos = card.get("dataset_info") or []
+    for info in infos if isinstance(infos, list) else [infos]:
+        with contextlib.suppress(AttributeError, TypeError, ValueError):
+            if info.get("config_name", "default") == config.get("config_name", "default"):
+                for column in info.get("features", ()):
+                    if isinstance(kind := column.get("dtype"), dict) and (
+                        names := kind.get("class_label", {}).get("names")
+                    ):
+                        listed = names if isinstance(names, list) else [names[key] for key in sorted(names, key=int)]
+                        options["classes"][column["name"]] = listed
+    return options
+
+
+def _config(card: dict[str, Any], name: str | None) -> dict[str, Any] | None:
+    listed = card.get("configs")
     configs = {str(each.get("config_name", "default")): each for each in listed or () if isinstance(each, dict)}
     if not configs:
         return None
@@ -82,7 +139,7 @@ def _patterns(data_files: Any) -> dict[str, list[str]]:
     return splits
 
 
-def _as_regex(pattern: str) -> re.Pattern[str]:
+def as_regex(pattern: str) -> re.Pattern[str]:
     parts = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     pieces = re.findall(r"\*\*/|\*+|\[[^][\\]+]|.", pattern.replace("/./", "/").removeprefix("./"))
     return re.compile(

@@ -51,7 +51,7 @@ def _reads(entry: Entry, encoding: str, span: Span) -> Iterator[bytes]:
             yield from iter(lambda: text.read(CHUNK_BYTES).encode(), b"")
         return
     start, stop = span or (0, 2**62)
-    with entry.unpacked() as file:
+    with entry.open() if start else entry.unpacked() as file:
         if start:
             file.seek(start)
         while data := file.read(min(CHUNK_BYTES, stop - start)):

@@ -36,6 +36,7 @@ class Dialect:
     decimal_mark: str | None  # None if nothing shows whether 1,234 is above a thousand.
     spaced: bool  # Spaces follow the separators, and are no part of the cells.
     empty_cells: bool  # An empty line is a row, as it is in a file of one column.
+    has_quotes: bool
 
 
 def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -> Dialect:
@@ -105,7 +106,7 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
         report.notes[f"total {entry}"] = (
             f"{entry.name}: its last row, {body[-1][0]!r}, may be a sum, and is kept as an example."
         )
-    return Dialect(delimiter, quoting, names, unnamed, skip, mark, spacing[delimiter], empty_cells)
+    return Dialect(delimiter, quoting, names, unnamed, skip, mark, spacing[delimiter], empty_cells, '"' in sample)
 
 
 def reader(lines: Iterable[str], delimiter: str, quoting: bool, spaced: bool, *, strict: bool = False) -> Any:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
+import os
 import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
-from nock.download import compression
+from nock.download import compression, hub
 from nock.errors import InvalidValueError
+from nock.importing.remote import Blocks, RemoteFile, changed, mark_of_local
 from nock.system import messages, settings
-from nock.system.buckets import reaching
 
 
 def natural(text: str) -> list[Any]:
@@ -31,18 +33,51 @@ class Entry(NamedTuple):
     split: str | None = None
     folder: str = ""  # The first folder within its split.
     is_sidecar: bool = False  # It holds one record, about the picture or recording that shares its name.
+    mark: str = ""  # Its ETag, time or commit when it was listed.
+    companion: Any = None  # The entry of a file that says how to read it, as Megatron's .idx does.
+    blocks: Blocks | None = None  # What has been fetched of it for the work in hand.
 
     def __str__(self) -> str:
         return messages.redact(self.path)
 
+    @property
+    def is_local(self) -> bool:
+        return not settings.is_url(self.path)
+
     def open(self) -> IO[bytes]:
+        path: str | None = self.path
+        if hub.is_hub(self.path):
+            place = hub.parse(self.path)
+            is_paper = self.name.endswith((".md", ".yaml", "state.json", "dataset_dict.json"))
+            path = hub.download(place) if is_paper else hub.cached(place)
         try:
-            if not settings.is_url(self.path):
-                return open(self.path, "rb")
-            with reaching(self.path, "read") as (fs, path):
-                return fs.open(path, "rb")  # type: ignore[no-any-return]
+            if path is None or settings.is_url(path):
+                return RemoteFile(self.blocks or Blocks(self.path, self.size, self.mark))  # type: ignore[return-value]
+            return open(path, "rb")
         except OSError as error:
             raise InvalidValueError(f"Cannot read {self}: {error.strerror or error}.") from None
+
+    def preload(self, *ranges: tuple[int, int]) -> None:
+        """Fetches these bytes in as few requests as can be."""
+        if self.blocks and not (hub.is_hub(self.path) and hub.cached(hub.parse(self.path))):
+            self.blocks.load(ranges)
+
+    def for_work(self) -> Entry:
+        return self if self.is_local else self._replace(blocks=Blocks(self.path, self.size, self.mark))
+
+    def bytes_at(self, start: int, count: int) -> Any:
+        """Mapped, if the file is local."""
+        if self.is_local:
+            return _map(self.path, self.size, self.mark)[start : start + count]
+        with self.open() as file:
+            file.seek(start)
+            return file.read(count)
+
+    def check(self) -> None:
+        """A remote file is checked with each read."""
+        for entry in filter(None, (self, self.companion)) if self.is_local else ():
+            if not os.path.exists(entry.path) or mark_of_local(entry.path) != (entry.size, entry.mark):
+                raise changed(entry.path)
 
     def unpacked(self) -> IO[bytes]:
         return compression.unpacked(self.open(), self)
@@ -69,3 +104,11 @@ class Entry(NamedTuple):
             advice='Give its encoding: Windows saves {}, and its "Unicode" is {}.',
             options=[("encoding", "cp1252"), ("encoding", "utf-16")],
         )
+
+
+@functools.lru_cache(64)
+def _map(path: str, size: int, mark: str) -> Any:
+    import pyarrow as pa
+
+    with pa.memory_map(path) as file:
+        return file.read_buffer()

@@ -29,6 +29,14 @@ def _feature(node: Any, kind: pa.DataType) -> Any:
     name = node.get("_type")
     if name == "ClassLabel" and pa.types.is_integer(kind):
         return features.ClassLabel(names=node["names"])
+    if name in ("Image", "Audio") and pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+        return (
+            features.Image()
+            if name == "Image"
+            else features.Audio(dtype="float32", sample_rate=node.get("sampling_rate"))
+        )
+    if name in ("Array2D", "Array3D", "Array4D", "Array5D") and node["dtype"] != "string":
+        return features.Tensor(shape=node["shape"], dtype=node["dtype"])
     if isinstance(name, str) and "feature" in node and hasattr(kind, "value_type"):
         item = _feature(node["feature"], kind.value_type)
         return None if item is None else features.Sequence(item)

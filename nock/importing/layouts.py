@@ -8,6 +8,7 @@ import os
 import posixpath
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from nock.errors import InvalidValueError
 from nock.importing import cards
@@ -36,17 +37,30 @@ def own_files(entries: list[Entry], path: str, options: ImportOptions, report: R
     """`entries` is all that `path` matched. Those that are kept have a split, if the folder declares one."""
     _refuse_logged_table(entries, path)
     kept = _without_prepared(entries)
-    if declared := cards.declared(kept, options.config):
+    card = cards.read(kept)
+    if declared := cards.declared(kept, card, options.config, report):
         report.notes["config"] = f"README.md chose the files of the config {options.config or 'that is its default'}."
     kept = declared or _saved_to_disk(kept) or kept
-    kept = [each for each in kept if each.split or not (_JUNK.search(each.name) or _PAPERS.fullmatch(_base(each)))]
+    kept = [each for each in kept if each.split or not is_paper(each.name)]
     # Spark and Hive hide what starts with an underscore. Cameras, and folders of classes, do not.
     tables = [each for each in kept if each.family == "table"]
     hidden = {each for each in tables if re.search(r"(^|/)_[^/=]*(/|$)", each.name) and not each.split}
     if len(hidden) < len(tables):
         kept = [each for each in kept if each not in hidden]
+    # The Hub's own conversion has a folder for each config, and no README.
+    if (
+        (card or report.commit)
+        and "/convert" not in unquote(path)
+        and (declared or options.config in (None, "default"))
+    ):
+        kept = cards.by_the_hubs_rules(kept, entries, path)
     report.ignored += sorted({each.name for each in entries} - {each.name for each in kept})
     return kept
+
+
+def is_paper(name: str) -> bool:
+    """Whether a file is clutter, or is about the data."""
+    return bool(_JUNK.search(name) or _PAPERS.fullmatch(posixpath.basename(name)))
 
 
 def _base(entry: Entry) -> str:

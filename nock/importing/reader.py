@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import io
+import itertools
 import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -36,13 +37,31 @@ class Findings:
 
     json: set[str] = dataclasses.field(default_factory=set)  # The columns that fit no table.
     notes: dict[str, str] = dataclasses.field(default_factory=dict)
+    stated: dict[str, Feature] = dataclasses.field(default_factory=dict)  # What the files say that columns mean.
+    bare: set[str] = dataclasses.field(default_factory=set)  # The files whose quotes are only text.
+    seen: dict[Any, Any] = dataclasses.field(
+        default_factory=dict
+    )  # What a reader would otherwise fetch for each piece.
     has_far_times: bool = False  # Whether Spark's timestamps reach past what nanoseconds can hold.
+
+
+class Extent(NamedTuple):
+    """A piece of a file, as far as it is known without reading its rows."""
+
+    span: Any  # JSON values. None is the whole file.
+    rows: int | None
+    bytes: int
+    is_mapped: bool = False
+    gaps: Sequence[
+        str
+    ] = ()  # Columns that have gaps here. `column/part` only may have, and of `column/?` nothing is known.
 
 
 class Reader:
     """Reads one file as Arrow tables."""
 
     untyped = False  # Whether its cells are text, from which types are inferred.
+    needs_counting = True  # Whether only reading a file shows its rows and columns.
     spells_json = False  # Whether it gives a column that holds `Json` as JSON text.
     fixed_columns = True  # Whether every row of a file has the same columns.
 
@@ -60,6 +79,16 @@ class Reader:
         """What the file itself says that some of its columns mean."""
         return {}
 
+    def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
+        """The pieces, of about `size` bytes, in which the file is read in place, and its schema if it states one."""
+        return [Extent(None, None, self.entry.size * (4 if is_packed(self.entry.name) else 1))], None
+
+    def enter(self, span: Any, only: Sequence[str] | None) -> Any:
+        """Stands in for `start` where one piece is to be read. Gives the span that `blocks` then takes."""
+        self.entry.preload((0, 4 * CHUNK_BYTES))
+        self.start(Report())
+        return span
+
     def reconsider(self, report: Report) -> None:
         """Called when `spans` or `blocks` has raised `WrongGuess`."""
 
@@ -67,21 +96,22 @@ class Reader:
         """Parts of the file that can be read apart. None is all of it."""
         return [None]
 
-    def blocks(self, span: Any, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
-        """Where a format has no types, columns are at least as wide as in `known`. Only `only` is needed."""
+    def blocks(self, span: Any, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Where a format has no types, columns are at least as wide as in `known`. Only `only` are needed."""
         raise NotImplementedError
 
-    def tables(self, span: Any, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+    def tables(self, span: Any, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The blocks, with a column for each folder called `name=value`, as Hive, Spark and pyarrow partition."""
-        folders = (re.fullmatch(r"([^=]+)=(.*)", folder) for folder in self.entry.name.split("/")[:-1])
-        partitions = {unquote(match[1]): unquote(match[2]) for match in folders if match}
         with contextlib.closing(self.blocks(span, known, only)) as blocks:  # type: ignore[type-var]
             for table in blocks:
-                for name in (name for name in partitions if name not in table.column_names):
-                    table = table.append_column(
-                        name, pa.repeat(self._partition(name, partitions[name], known), len(table))
-                    )
+                for name, value in self.partitions(known, table.column_names).items():
+                    table = table.append_column(name, pa.repeat(value, len(table)))
                 yield table
+
+    def partitions(self, known: pa.Schema, own: Sequence[str]) -> dict[str, pa.Scalar]:
+        folders = (re.fullmatch(r"([^=]+)=(.*)", folder) for folder in self.entry.name.split("/")[:-1])
+        values = {unquote(match[1]): unquote(match[2]) for match in folders if match}
+        return {name: self._partition(name, value, known) for name, value in values.items() if name not in own}
 
     def _partition(self, name: str, value: str, known: pa.Schema) -> pa.Scalar:
         if value == "__HIVE_DEFAULT_PARTITION__":
@@ -106,7 +136,51 @@ class Reader:
         )
 
 
+class LineReader(Reader):
+    """A plain file is cut at fixed offsets, each of which stands for the start of the next record."""
+
+    def can_be_cut(self) -> bool:
+        return self.options.encoding == "utf-8-sig" and not is_packed(self.entry.name)
+
+    def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
+        if self.entry.size < 2 * size or not self.can_be_cut():
+            return super().extents(size)
+        return [Extent(span, None, span[1] - span[0]) for span in even_spans(self.entry.size, size)], None
+
+    def enter(self, span: Any, only: Sequence[str] | None) -> Any:
+        if span is None:
+            return super().enter(span, only)
+        self.entry.preload((max(0, span[0] - 1), span[1] + (8 << 10)))
+        self.start(Report())
+        with self.entry.open() as file:
+            return tuple(self.record_at(file, offset) if 0 < offset < self.entry.size else offset for offset in span)
+
+    def record_at(self, file: IO[bytes], offset: int) -> int:
+        place = file.seek(offset - 1)
+        while (data := file.read(4096)) and b"\n" not in data:
+            place += len(data)
+        return place + data.find(b"\n") + 1
+
+
+def is_packed(name: str) -> bool:
+    return name.lower().endswith((".gz", ".tgz", ".bz2", ".xz", ".zst"))
+
+
+def even_spans(total: int, size: int, unit: int = 1) -> list[tuple[int, int]]:
+    count = max(1, total // max(1, size))
+    return list(itertools.pairwise([*(total * place // count // unit * unit for place in range(count)), total]))
+
+
+def is_wanted(name: str, only: Sequence[str] | None) -> bool:
+    return only is None or name.casefold() in map(str.casefold, only) or name.startswith("__index_level_")
+
+
 class BinaryReader(Reader):
+    needs_counting = False
+
+    def enter(self, span: Any, only: Sequence[str] | None) -> Any:
+        return span
+
     def expanded(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         """In blocks that stay small once each repeated value is written out."""
         total = 0
@@ -125,7 +199,11 @@ class BinaryReader(Reader):
     @contextlib.contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
         try:
-            with self.entry.unpacked() as file:
+            with (
+                self.entry.unpacked()
+                if self.entry.is_local or is_packed(self.entry.name)
+                else self.entry.open() as file
+            ):
                 yield file if file.seekable() else io.BytesIO(file.read())
         except (
             pa.ArrowException,

@@ -34,6 +34,8 @@ class Report:
     counts: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)  # By split, then by class.
     classes: list[str] = dataclasses.field(default_factory=list)
     notes: dict[str, str] = dataclasses.field(default_factory=dict)  # By subject, so that each is said once.
+    commit: str | None = None  # Of a repository on the Hub.
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that its README gives.
 
     def set_classes(self, names: list[str]) -> None:
         self.classes = names
@@ -54,6 +56,7 @@ class Report:
             "ignored": self.ignored[:STORED],
             "unreadable": self.unreadable,
             "notes": list(self.notes.values())[:STORED],
+            **({"commit": self.commit} if self.commit else {}),
         }
 
     def summary(self, info: DatasetInfo) -> str:

@@ -5,6 +5,7 @@ Here a field is nullable only if a gap has been seen in it.
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from nock.columns import arrow, arrow_types, tree
 from nock.columns.ragged import offsets_of
 from nock.errors import InvalidValueError
 from nock.features.feature import Feature
+from nock.features.media import file_bytes
 from nock.features.types.containers import Container
 from nock.importing.cells import TEXT
 
@@ -75,7 +77,7 @@ def widened(known: pa.Field, seen: pa.Field) -> pa.Field:
 def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """The array in a type that is at least as wide as its values need."""
     if array.null_count == len(array):
-        return pa.nulls(len(array), _lenient(kind))
+        return pa.nulls(len(array), lenient(kind))
     if _is.is_struct(kind):
         own = dict(zip([field.name for field in array.type], array.flatten(), strict=True))
         children = [conformed(own.get(field.name, pa.nulls(len(array))), field.type) for field in kind]
@@ -86,13 +88,13 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return array.cast(kind)
 
 
-def _lenient(kind: pa.DataType) -> pa.DataType:
+def lenient(kind: pa.DataType) -> pa.DataType:
     """The same type, with gaps allowed everywhere."""
     if _is.is_struct(kind):
-        return pa.struct([(field.name, _lenient(field.type)) for field in kind])
+        return pa.struct([(field.name, lenient(field.type)) for field in kind])
     if _is.is_fixed_size_list(kind):
-        return pa.list_(_lenient(kind.value_type), kind.list_size)
-    return pa.large_list(_lenient(kind.value_type)) if _is.is_nested(kind) else kind
+        return pa.list_(lenient(kind.value_type), kind.list_size)
+    return pa.large_list(lenient(kind.value_type)) if _is.is_nested(kind) else kind
 
 
 def feature_of(field: pa.Field, stated: Any = None) -> Feature:
@@ -103,7 +105,7 @@ def feature_of(field: pa.Field, stated: Any = None) -> Feature:
         kind, shape = kind.value_type, [*shape, kind.list_size]
     feature: Any
     if stated is not None and not isinstance(stated, Container):
-        return stated if stated.type_name == "ClassLabel" or not field.nullable else features.Optional(stated)
+        return stated if stated.type_name in ("ClassLabel", "Json") or not field.nullable else features.Optional(stated)
     if shape and stated is None and _is.is_primitive(kind) and all(shape) and not _is.is_null(kind):
         feature = features.Tensor(shape=shape, dtype=arrow.numpy_dtype(kind))
     elif _is.is_struct(field.type):
@@ -119,15 +121,24 @@ def feature_of(field: pa.Field, stated: Any = None) -> Feature:
     return features.Optional(feature) if field.nullable else feature
 
 
-def as_stated(array: pa.Array, feature: Any) -> pa.Array:
-    """A conformed column as the features that its file states take it: a missing class is -1."""
+def as_stated(array: pa.Array, feature: Any, folder: str) -> pa.Array:
+    """A conformed column as the features that its file states take it: a missing class is -1, and a file its bytes."""
     feature = feature.feature if isinstance(feature, features.Optional) else feature
     if isinstance(feature, features.ClassLabel):
         return array.cast(pa.int64()).fill_null(-1)
+    if feature.from_files and _is.is_struct(array.type):
+        own = dict(zip([field.name for field in array.type], array.flatten(), strict=True))
+        if own["bytes"].null_count == array.null_count:
+            return own["bytes"].cast(pa.large_binary())
+        pairs = zip(own["bytes"].to_pylist(), own.get("path", pa.nulls(len(array))).to_pylist(), strict=True)
+        files = [data or (path and file_bytes(os.path.join(folder, path))[0]) for data, path in pairs]  # type: ignore[index]
+        return pa.array(files, pa.large_binary())
     if isinstance(feature, features.FeaturesDict):
-        children = [as_stated(child, feature[name]) for name, child in zip(feature, array.flatten(), strict=True)]
+        children = [
+            as_stated(child, feature[name], folder) for name, child in zip(feature, array.flatten(), strict=True)
+        ]
         return pa.StructArray.from_arrays(children, list(feature), mask=arrow_types.gaps_of(array))
     if isinstance(feature, features.Sequence):
         offsets = offsets_of(arrow_types.spans(array)[1])
-        return arrow_types.lists(array, as_stated(array.flatten(), feature.feature), offsets, 0)
+        return arrow_types.lists(array, as_stated(array.flatten(), feature.feature, folder), offsets, 0)
     return array

@@ -10,7 +10,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -43,7 +43,7 @@ class Shape:
     label: str | None = None
     stated: dict[str, Feature] = dataclasses.field(default_factory=dict)  # By the files themselves.
     types: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)  # As files declare them, even empty ones.
-    noted: frozenset[str] = frozenset()
+    noted: frozenset[str] | None = frozenset()  # The notes that have been given, unless later ones need not be.
     started: bool = False
     no_class: frozenset[str] = frozenset()  # What the label column holds in place of a class.
 
@@ -60,13 +60,18 @@ class Shape:
     def field(self, name: str) -> pa.Field:
         return schemas.filled(self.fields[name], self.types.get(name))
 
-    def absorb(self, reader: Reader, table: pa.Table) -> dict[str, pa.Array]:
+    def narrowed(self, only: list[str] | None) -> Shape:
+        return self if only is None else dataclasses.replace(self, fields={name: self.fields[name] for name in only})
+
+    def absorb(self, reader: Reader, table: pa.Table, only: list[str] | None = None) -> dict[str, pa.Array]:
         """Widens the fields to hold a block, and gives its columns."""
         if len(set(table.column_names)) < table.num_columns:
             raise InvalidValueError(f"{reader.entry} has two columns of the same name: {some(table.column_names)}.")
         own, arrays = set(table.column_names), {}
         for given, field, column in arrow_types.columns_of(table):
             name = given if self.name_of(given) in own else self.name_of(given)
+            if only is not None and name not in only:
+                continue
             try:
                 arrays[name] = array = arrow_types.plain(column, field)
                 if not reader.untyped and self.types.get(name, pa.null()) == pa.null():
@@ -100,19 +105,19 @@ class TablePlan:
         self.options, self.report, self.shape = options, report, Shape()
         self.readers = [reader for entry in entries for reader in reader_of(entry, options).by_split()]
         self._surveyed: Any = None
-        self.findings = Findings()
+        self.findings = Findings(stated=self.shape.stated)
         for reader in self.readers:
             reader.findings = self.findings
             reader.start(report)
-            self._adopt_stated(reader)
+            self._adopt_stated(reader, reader.stated_features())
         for reader in self.readers[:: -(-len(self.readers) // GUESSED_FROM_FILES)]:
             self._scan(reader, 2)
         if not self.shape.fields:
             raise InvalidValueError(f"{self.readers[0].entry} is empty.")
         self._name_columns()
 
-    def _adopt_stated(self, reader: Reader) -> None:
-        for name, feature in reader.stated_features().items():
+    def _adopt_stated(self, reader: Reader, stated: dict[str, Feature]) -> None:
+        for name, feature in stated.items():
             if reader.declared(name) is None and self.shape.stated.setdefault(name, feature) != feature:
                 raise InvalidValueError(
                     f"{reader.entry} declares {name!r} as {feature}, and the files before it as "
@@ -172,6 +177,9 @@ class TablePlan:
                 if self._surveyed is None:
                     return self.survey()
                 raise unknown("column", given, shape.fields)
+        for name, names in self.report.options.get("classes", {}).items():
+            if name in shape.fields:
+                shape.stated.setdefault(name, features.ClassLabel(names=names))
         shape.declared = {name: features.Json() for name in self.findings.json}
         shape.declared |= {shape.name_of(given): feature for given, feature in self.options.features.items()}
         shape.label = shape.name_of(self.options.label) if self.options.label else None
@@ -185,7 +193,7 @@ class TablePlan:
             raise InvalidValueError(f"The label {label!r} holds {known.type}, and a class is a single value.")
         try:
             for reader in self.readers:
-                for table in reader.tables(None, self.shape.schema, label):
+                for table in reader.tables(None, self.shape.schema, [label]):
                     for name in (name for name in table.column_names if self.shape.name_of(name) == label):
                         array = arrow_types.plain(table[name], table.field(name))
                         if (
@@ -303,16 +311,22 @@ def _as_names(array: pa.Array) -> pa.Array:
     return (pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array).cast(cells.TEXT)
 
 
-def generate(work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, Any]) -> Iterator[Columns]:
+def generate(
+    work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, Any], only: list[str] | None = None
+) -> Generator[Columns, None, None]:
+    known, shape = shape.schema, shape.narrowed(only)
     for reader, span in work:
         done = 0
-        for table in reader.tables(span, shape.schema):
+        for table in reader.tables(span, known, only):
             seen = dataclasses.replace(shape, fields=dict(shape.fields), types={})
-            arrays = seen.absorb(reader, table)
-            if reader.findings.notes.keys() - shape.noted or any(
-                name not in shape.declared and not (name in shape.fields and field.equals(shape.fields[name]))
-                for name, field in seen.fields.items()
-            ):
+            arrays = seen.absorb(reader, table, only)
+            for name, field in seen.fields.items():
+                if name not in shape.declared and not (name in shape.fields and field.equals(shape.fields[name])):
+                    raise WrongGuess(
+                        f"its column {name!r} holds {_in_words(field)}, and {_in_words(shape.fields.get(name))} was "
+                        "expected"
+                    )
+            if shape.noted is not None and reader.findings.notes.keys() - shape.noted:
                 raise WrongGuess
             if len(table):
                 try:
@@ -327,17 +341,22 @@ def generate(work: list[tuple[Reader, Any]], shape: Shape, columns: dict[str, An
                     ) from None
                 except NockError as error:
                     row = getattr(error, "row", None)
-                    is_known = row is not None and span in (None, *reader.spans()[:1])
+                    is_known = row is not None and (span is None or span[0] == 0)
                     place = f", {reader.place(done + (row or 0))}" if is_known else ""
                     raise located(error, f"{reader.entry}{place}", InvalidValueError) from None
             done += len(table)
 
 
+def _in_words(field: pa.Field | None) -> str:
+    return "no such column" if field is None else str(field.type).replace("large_", "") + " with gaps" * field.nullable
+
+
 def _column(name: str, array: pa.Array, shape: Shape, feature: Feature, reader: Reader) -> Any:
     leaf, field = getattr(feature, "feature", feature), shape.field(name)
-    if name in shape.stated and name not in shape.declared:
-        return schemas.as_stated(schemas.conformed(array, field.type), feature)
-    if name not in shape.declared:
+    is_spelt = field.type == cells.TEXT  # As JSON is, and the classes of a CSV file may be.
+    if name in shape.stated and name not in shape.declared and not is_spelt:
+        return schemas.as_stated(schemas.conformed(array, field.type), feature, os.path.dirname(reader.entry.path))
+    if name not in shape.declared and name not in shape.stated:
         blank = array.type == field.type == pa.null() and field.metadata
         return array.cast(cells.TEXT).fill_null("") if blank else schemas.conformed(array, field.type)
     if holds_json(feature):
@@ -348,7 +367,7 @@ def _column(name: str, array: pa.Array, shape: Shape, feature: Feature, reader: 
         texts = _as_names(
             array if reader.declared(name) is not None else schemas.conformed(array, field.type)
         ).dictionary_encode()
-        stated = reader.stated_features().get(name)
+        stated = reader.stated_features().get(name) if name in shape.declared else None
         if isinstance(stated, features.ClassLabel) and set(stated.names) <= set(feature.names):
             meanings = {str(number): meant for number, meant in enumerate(stated.names)}
             texts = pa.array([meanings.get(text, text) for text in texts.to_pylist()], cells.TEXT).dictionary_encode()

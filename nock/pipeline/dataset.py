@@ -124,6 +124,7 @@ class Dataset:
         """A full shuffle, new for each pass. `buffer_size` matters only where rows cannot be indexed.
 
         For data larger than memory or the shard cache, `shard_window` mixes that many shards at a time.
+        Data that is streamed gets a window unasked.
         """
         if buffer_size is not None:
             buffer_size = whole_number("buffer_size", buffer_size, 1)
@@ -131,9 +132,15 @@ class Dataset:
         options = f"seed={seed}{'' if reshuffle_each_iteration else ', reshuffle_each_iteration=False'}"
         kind: Callable[..., Node] = Shuffle
         if shard_window is not None:
+            shard_window = whole_number("shard_window", shard_window, 1)
+        if any(isinstance(node, Source) and node.table.is_streamed for node in self._node.walk()):
+            from nock.pipeline import streamed
+
+            return Dataset(streamed.shuffle(self._node, options, randomness, buffer_size, shard_window))
+        if shard_window is not None:
             from nock.pipeline.windowed import WindowShuffle
 
-            kind = functools.partial(WindowShuffle, window=whole_number("shard_window", shard_window, 1))
+            kind = functools.partial(WindowShuffle, window=shard_window)
             options += f", shard_window={shard_window}"
         if node := _beneath(self._node, lambda parent: kind(parent, f"shuffle({options})", randomness)):
             return Dataset(node)

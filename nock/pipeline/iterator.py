@@ -14,10 +14,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from nock.errors import InvalidTypeError, InvalidValueError, brief
-from nock.pipeline.node import ENDLESS, Node, Pass, Scan
+from nock.pipeline.node import ENDLESS, Node, Pass, Scan, as_uncounted
 from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Slice
-from nock.pipeline.sources import Feed
+from nock.pipeline.sources import Feed, Source
 from nock.system.heap import keep_freed_blocks
 
 STATE_VERSION = 1
@@ -60,7 +60,7 @@ class DatasetIterator:
 
     def __init__(self, node: Node, *, counts: bool = True, make_pass: Any = Pass) -> None:
         self._node, self._counts, self._make_pass = node, counts, make_pass
-        self._draws = draws_of(node)
+        self._whole, self._draws = node, draws_of(node)
         self._end = -1 if node.length is None else node.length
         self._cursor: Any = None
         self._finished = False
@@ -145,7 +145,29 @@ class DatasetIterator:
     def state_dict(self) -> dict[str, Any]:
         """Where this pass stands, after the last element delivered, as plain JSON values."""
         place = json.loads(json.dumps({"random": list(self._draws.values()), "position": self._cursor}))
+        if uncounted := [n for n, node in enumerate(_countable(self._node)) if node.length is None]:
+            place["uncounted"] = uncounted
         return {"version": STATE_VERSION, "pipeline": self._pipeline(), **place, "checksum": _checksum(place)}
+
+    def _is_older(self, saved: str | None, own: str | None) -> bool:
+        sources = (node for node in self._node.walk() if isinstance(node, Source) and node.label == own)
+        return "data file" not in str(saved) and any(source.older_label() == saved for source in sources)
+
+    def _difference(self, saved: str | None, own: str | None) -> str:
+        """Files that are read in place can say which of them has changed."""
+        node: Any = next((node for node in self._node.walk() if node.label == own), None)
+        identity = re.search(r"data (\w+)\)$", str(saved))
+        is_streamed = isinstance(node, Source) and node.table.is_streamed
+        return f" {node.table.difference(identity[1])}".rstrip() if identity and is_streamed else ""
+
+    def _match_counting(self, uncounted: list[int]) -> None:
+        """A pass goes on as it began, though its sources may have been counted since."""
+        sources = _countable(self._whole)
+        for place, source in enumerate(sources):
+            if place not in uncounted:
+                source.finite_length("This state")
+        self._node = as_uncounted(self._whole, [sources[place] for place in uncounted]) if uncounted else self._whole
+        self._end = -1 if self._node.length is None else self._node.length
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Seeks to a saved state, and sets the dataset's epoch to the one it was saved in."""
@@ -158,16 +180,18 @@ class DatasetIterator:
                 "Upgrade nock."
             )
         for step, (saved, own) in enumerate(itertools.zip_longest(state.get("pipeline") or (), pipeline), 1):
-            if _without_name(saved) != _without_name(own):
+            if _without_name(saved) != _without_name(own) and not self._is_older(saved, own):
                 raise InvalidValueError(
                     f"This state is from another pipeline or other data. At step {step} "
                     f"it has {saved or 'nothing'}, where this dataset has {own or 'nothing'}."
+                    + self._difference(saved, own)
                 )
-        place = {key: state.get(key) for key in ("random", "position")}
+        place = {key: state.get(key) for key in ("random", "position", *state.keys() & {"uncounted"})}
         if state.get("checksum") != _checksum(place):
             raise InvalidValueError("This state was changed or damaged after it was saved.")
         if len(state["random"]) != len(self._draws):
             raise InvalidValueError("This state is from a pipeline that shares its random operations differently.")
+        self._match_counting(state.get("uncounted", []))
         self.close()
         self._draws = {
             randomness: (seed, passes) for randomness, (seed, passes) in zip(self._draws, state["random"], strict=True)
@@ -176,6 +200,10 @@ class DatasetIterator:
             randomness.seed, randomness.passes = seed, passes
         self._cursor, self._finished = state["position"], False
         self._is_fresh = False
+
+
+def _countable(node: Node) -> list[Node]:
+    return [each for each in node.walk() if each.needs_counting]
 
 
 def _checksum(place: dict[str, Any]) -> int:
@@ -189,7 +217,7 @@ def _close(run: Pass, pid: int) -> None:
 
 def _without_name(label: str | None) -> str | None:
     """Stored rows are known by their content. Their name holds the path of their source, which may move."""
-    return label and re.sub(r"^[^(]*? (?=\(\d+ rows of .*, data \w+\)$)", "", str(label))
+    return label and re.sub(r"^[^(]*? (?=\(\d+ (rows|pieces) of .*, data \w+\)$)", "", str(label))
 
 
 def _refuse_fork(_: object) -> Any:

@@ -238,17 +238,22 @@ class Map(Node):
     def random_steps(self, passes: int = 1) -> Iterator[tuple[Randomness, int]]:
         """Keys hold the epoch of the stored row, so one pass uses up an epoch for each lap of a `repeat` beneath."""
         laps, node = 1, self.parent
-        while self.length is not None and (node.rowwise or isinstance(node, Reindex)):
+        while self._by_stored_row and (node.rowwise or isinstance(node, Reindex)):
             laps, node = laps * node.stride, node.parent
         if self.randomness:
             yield self.randomness, passes * laps
         yield from self.parent.random_steps(passes)
 
+    @property
+    def _by_stored_row(self) -> bool:
+        """Not over a source that needs counting, whose draws must be the same before and after."""
+        return self.length is not None and not (self.randomness and any(node.needs_counting for node in self.walk()))
+
     def _keys(self, request: Request, run: Pass) -> Iterator[Any]:
         """Keys by stored row, so that a row's draw does not depend on the order, the shard or the rank it is in."""
         if self.randomness is None:
             return itertools.repeat(None)
-        origin, found = self.parent.trace(request, run) if self.length is not None else (self.parent, request)
+        origin, found = self.parent.trace(request, run) if self._by_stored_row else (self.parent, request)
         ranks = [node.rank for node in origin.walk() if node.rank]
         return ((*run.key(self.randomness, epoch), row, self.depth, *ranks) for row, epoch in found.places())
 

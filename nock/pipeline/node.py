@@ -111,6 +111,8 @@ class Pass:
     def __init__(self, draws: dict[Randomness, tuple[int, int]], *, serial: bool = False) -> None:
         self.draws = draws
         self.serial = serial  # Only a few rows are wanted, so nothing runs ahead.
+        self.lanes = 1  # How many stretches of an epoch are being read side by side.
+        self.lane_end: Callable[[int], int] = lambda position: ENDLESS
         self.held: dict[Any, Any] = {}
         self._closed: list[bool] = []
 
@@ -163,6 +165,7 @@ class Node:
     stride = 1  # Passes over the parents for each pass over this node.
     rowwise = False  # Treats each element alone, so a shuffle may go beneath it.
     rank = 0  # Tells apart ranks that number their elements alike.
+    needs_counting = False  # It is a source whose length is known only once `nock prepare` has counted it.
     learns_spec = False  # Its spec is filled in as it runs.
     height = 0  # The number of steps on the longest way down to a source.
 
@@ -255,6 +258,11 @@ class Node:
     def finite_length(self, operation: str) -> int:
         if self.length is None:
             cause = next(node for node in self.walk() if node.length is None)
+            if cause.needs_counting:
+                raise InvalidTypeError(
+                    f"{operation} needs a known length, and the rows of {cause} have not been counted. Count them once "
+                    "with `nock prepare SOURCE --streaming`, or with download_and_prepare() of its builder."
+                )
             raise InvalidTypeError(
                 f"{operation} needs a known length, which there is not after {cause}. "
                 "Do it before that step, or call .cache() after it."
@@ -330,3 +338,12 @@ def chunks(items: Iterable[_T], size: Callable[[], int]) -> Iterator[list[_T]]:
         raise
     if chunk:
         yield chunk
+
+
+def as_uncounted(node: Node, sources: list[Node]) -> Node:
+    """The pipeline as it was before these sources were counted, for a state that was saved then."""
+    other = copy.copy(node)
+    other.parents = tuple(as_uncounted(parent, sources) for parent in node.parents)
+    if node in sources or any(parent.length is None for parent in other.parents):
+        other.length = None
+    return other

@@ -21,7 +21,7 @@ from nock.pipeline.sources import Source
 def select(node: Node, names: list[str]) -> Node:
     if isinstance(node, Source):
         _pick(names, node.spec)
-        return Source(node.table.select(names))
+        return type(node)(node.table.select(names))
     if isinstance(node, (Reindex, Pin, Interleave)) or type(node) is Batch:
         other = copy.copy(node)
         other.parents = tuple(select(parent, names) for parent in node.parents)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
@@ -31,6 +32,7 @@ class Table(Protocol):
     features: Any = None  # What each leaf means, where that is known.
     batched: bool = False
     is_remote: bool = False
+    is_streamed: bool = False  # Whether it is a `PieceTable`.
     decode_rows: int = 0  # If decoding is worth doing on several cores: how many rows make one task.
 
     @property
@@ -49,6 +51,30 @@ class Table(Protocol):
     def expect(self, shards: Iterable[int]) -> None:
         """A hint that these shards will be read soon."""
         return None
+
+
+class PieceTable(Table, Protocol):
+    """A table whose shards are pieces of other files. Until it is counted, only reading a piece shows its length."""
+
+    sizes: list[int]  # About how many bytes each piece takes.
+    is_mapped: bool  # Whether any row is as near at hand as any other.
+    needs_counting: bool
+    is_counted: bool
+
+    def lengths(self, pieces: list[int]) -> np.ndarray:
+        """Reads these pieces."""
+
+    def gather_from(self, which: np.ndarray, local: np.ndarray) -> Column:
+        """Row `local[i]` of piece `which[i]`, for each i."""
+
+    def view_of(self, piece: int, start: int, stop: int) -> Column:
+        """Consecutive rows of a piece."""
+
+    def hold(self, count: int) -> None:
+        """Says that a pass begins which reads this many pieces at a time."""
+
+    def difference(self, identity: str) -> str:
+        """How its files differ from those of another identity."""
 
 
 class ArrayTable(Table):
@@ -81,6 +107,14 @@ class ArrayTable(Table):
         """Saved states hold it, so it must not depend on how the rows are cut into blocks."""
         import zlib
 
+        # Arrays over files are known by where they lie, since reading them would take as long as an epoch.
+        if not self.decode and all(places := [_place_in_file(leaf) for _, leaf in tree.leaves(self.arrays)]):
+            return f"file{zlib.crc32(ascii(places).encode()):08x}"
+        return self.content_identity()
+
+    def content_identity(self) -> str:
+        import zlib
+
         length, checksums = int(self.starts[1]), dict[Any, int]()
         if all(isinstance(leaf, np.ndarray) and not leaf.strides[0] for _, leaf in tree.leaves(self.arrays)):
             length = min(length, 1)  # One row, broadcast.
@@ -101,6 +135,23 @@ class ArrayTable(Table):
         other = copy.copy(self)
         other.arrays, other.spec = ({name: whole[name] for name in names} for whole in (self.arrays, self.spec))
         return other
+
+
+def _place_in_file(leaf: Any) -> Any:
+    """For an array over a read-only map: the file's size and time, and which of its bytes the array takes."""
+    mapped = leaf
+    while isinstance(getattr(mapped, "base", None), np.ndarray):
+        mapped = mapped.base
+    if (
+        not isinstance(mapped, np.memmap)
+        or mapped.mode == "c"
+        or not mapped.filename
+        or not os.path.exists(mapped.filename)
+    ):
+        return None
+    status = os.stat(mapped.filename)
+    start = mapped.offset + leaf.ctypes.data - mapped.ctypes.data
+    return status.st_size, status.st_mtime_ns, start, leaf.shape, leaf.strides
 
 
 def _contents(leaf: Any) -> Iterator[bytes]:
@@ -145,6 +196,12 @@ class Source(Node):
     def __repr__(self) -> str:
         return self.table.name
 
+    def older_label(self) -> str | None:
+        """An array over a file was once known by its content."""
+        table = self.table
+        is_newer = isinstance(table, ArrayTable) and table.identity.startswith("file")
+        return self.label.replace(table.identity, table.content_identity()) if is_newer else None  # type: ignore[attr-defined]
+
     @property
     def spec(self) -> Specs:
         return self.table.spec  # type: ignore[no-any-return]
@@ -159,16 +216,19 @@ class Source(Node):
 
     def samples(self) -> list[Any]:
         paths = [path for path, spec in tree.leaves(self.spec) if spec.variable]
-        if not paths or not self.length or self.batched:
+        if not paths or self.length == 0 or self.batched:
             return []
         most = 16 if self.table.decode_rows else max(16, min(1024, 16 * BLOCK_BYTES // max(1, self.table.row_bytes)))
-        rows = list(self._gather(np.arange(min(most, self.length, int(self.table.starts[1])))))
+        rows = self._first_rows(most)
 
         def size(row: Any) -> tuple[int, list[int]]:
             lengths = [0 if (leaf := tree.at(row, path)) is None else len(leaf) for path in paths]
             return sum(lengths), lengths
 
         return [min(rows, key=size), max(rows, key=size)]
+
+    def _first_rows(self, most: int) -> list[Any]:
+        return list(self._gather(np.arange(min(most, int(self.table.starts[self.table.starts > 0][0])))))
 
     def _announced(self, requests: Iterable[Request]) -> Iterator[Request]:
         """Tells the table which shards each request needs, one request ahead of reading it."""
@@ -198,7 +258,9 @@ class Source(Node):
     def _blocks(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         table = self.table
         fitting = min(BLOCK_ROWS, BLOCK_BYTES // max(1, table.row_bytes))
-        if table.is_remote:  # A block should not need more shards at once than its rows' neighbours do.
+        if table.is_remote or not getattr(
+            table, "is_mapped", True
+        ):  # A block should not need more shards at once than its rows' neighbours do.
             fitting = min(fitting, int(table.starts[-1]) // len(table.starts))
         for request in requests:
             rows, size = request.rows, max(1, fitting // request.unit) * request.unit

@@ -33,15 +33,22 @@ class WindowShuffle(Shuffle):
         self.table, self.window = source.table, window
         self._lengths = np.diff(self.table.starts).tobytes()
 
+    @functools.cached_property
+    def starts(self) -> np.ndarray:
+        return self.table.starts
+
+    def plan(self, key: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _plan(self._lengths, self.window, key)
+
     def arrange(self, positions: np.ndarray, key: tuple[int, int]) -> np.ndarray:
-        shards, starts, bounds = _plan(self._lengths, self.window, key)
+        shards, starts, bounds = self.plan(key)
         windows = starts[bounds].searchsorted(positions, "right") - 1
         mixed = np.empty_like(positions)
         for window in np.unique(windows).tolist():
             chosen, (first, last) = windows == window, starts[bounds[window : window + 2]].tolist()
             mixed[chosen] = first + order.permute(positions[chosen] - first, last - first, *key, window)
         places = starts.searchsorted(mixed, "right") - 1
-        return self.table.starts[shards[places]] + mixed - starts[places]  # type: ignore[no-any-return]
+        return self.starts[shards[places]] + mixed - starts[places]  # type: ignore[no-any-return]
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         return super().read(requests if run.serial else self._announced(requests, run), run)
@@ -52,7 +59,7 @@ class WindowShuffle(Shuffle):
         for request in requests:
             row, epoch = next(request[:1].places())
             key = run.key(self.randomness, epoch)
-            shards, starts, bounds = _plan(self._lengths, self.window, key)
+            shards, starts, bounds = self.plan(key)
             window = int(starts[bounds].searchsorted(row, "right")) - 1
             if entered != (key, window):
                 entered = key, window

@@ -70,7 +70,7 @@ def _about(info: DatasetInfo) -> str:
     link = info.homepage.startswith(("http://", "https://"))
     facts = {
         "Trial": info.max_examples and f"at most {info.max_examples:,} examples of each split, not the whole dataset",
-        "Splits": _text(" · ".join(f"{name} {split.num_examples:,}" for name, split in info.splits.items())),
+        "Splits": _text(" · ".join(f"{name} {split:rows}" for name, split in info.splits.items())),
         "Features": "<br>".join(
             f"{_text(name)}: <code>{_text(feature)}</code>"
             for name, feature in itertools.islice(info.features.items(), 100)

@@ -19,6 +19,7 @@ STAGING = ".staging"
 # Everything that nock writes in a dataset's folder besides the manifest. Nothing else is ever deleted.
 OWN = rf"{SHARD}|\.[0-9a-f]{{16}}\.tmp|{re.escape(STAGING)}/.+"
 RETIRED = "retired.json"
+INDEX, COUNTS = "index.json.gz", "counts.json.gz"  # Of a source that is read in place.
 GRACE_SECONDS = 7 * 24 * 3600
 
 

@@ -32,7 +32,8 @@ def datasets(
     """`wanted` is the split, batch_size, as_supervised and decoders of `nock.load`."""
     while stored is not None:
         try:
-            return _datasets(location.folder, describe(stored), *wanted)
+            info = describe(stored)
+            return as_datasets(functools.partial(_source, location.folder, info), info, *wanted)
         except DamagedDataError:
             # A rebuild may have replaced the shards since the manifest was read.
             before, stored = stored, manifest.read(location.folder)
@@ -44,9 +45,21 @@ def datasets(
     )
 
 
-def _datasets(
-    folder: Folder, info: DatasetInfo, split: Any, batch_size: int | None, as_supervised: bool, decoders: Any
+def _source(folder: Folder, info: DatasetInfo, name: str, selection: Any, *shaping: Any) -> Source:
+    spans = splits.ranges(selection, info.splits)
+    pieces = [piece for split, start, stop in spans for piece in _pieces(info.splits[split], start, stop)]
+    return Source(StoredTable(name, folder, pieces, *shaping))
+
+
+def as_datasets(
+    source: Callable[..., Source],
+    info: DatasetInfo,
+    split: Any,
+    batch_size: int | None,
+    as_supervised: bool,
+    decoders: Any,
 ) -> Any:
+    """`source` takes a name, a selection of rows, the features, the supervised keys and whether to pair by them."""
     if as_supervised and info.supervised_keys is None:
         raise InvalidValueError(f"as_supervised needs supervised keys, and {info.name} has none. Use map or select.")
     features: Any = info.features
@@ -61,10 +74,8 @@ def _datasets(
         if isinstance(chosen, (list, tuple)):
             return type(chosen)(map(read, chosen))
         selection = splits.parse(chosen)
-        spans = splits.ranges(selection, info.splits)
-        pieces = [piece for split, start, stop in spans for piece in _pieces(info.splits[split], start, stop)]
         name = f"{info.full_name.rpartition(':')[0]} {selection}"
-        dataset = Dataset(Source(StoredTable(name, folder, pieces, features, info.supervised_keys, as_supervised)))
+        dataset = Dataset(source(name, selection, features, info.supervised_keys, as_supervised))
         if batch_size is None:
             return dataset
         return dataset[:] if whole_number("batch_size", batch_size) == -1 else dataset.batch(batch_size)

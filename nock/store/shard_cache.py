@@ -1,4 +1,8 @@
-"""Local copies of a bucket's shards, shared by the processes of a machine. The least recently used go first."""
+"""Local copies of a bucket's shards, and pieces of other files as Arrow, shared by the processes of a machine.
+
+It never holds more than its size, and the least recently used files go first. It is only a help: where it is full,
+cannot be written, or is held up by a job that has stopped, the bytes are made in memory instead.
+"""
 
 from __future__ import annotations
 
@@ -6,76 +10,179 @@ import contextlib
 import hashlib
 import os
 import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Any
 
 import pyarrow as pa
+from isal.isal_zlib import crc32
 
 from nock.errors import StorageError
 from nock.store import manifest
 from nock.store.splits import Shard
 from nock.system import locks, settings
-from nock.system.atomic import replacing
-from nock.system.folders import Folder, check_space, writing
+from nock.system.folders import Folder, check_space
+from nock.system.sharing import share
+
+PATIENCE_SECONDS = 20  # With another process that is making the same file, and shows no progress.
+_OWN = re.compile(r"[0-9a-f]{64}\.arrow(\.part)?")
+_turns: dict[int, threading.Lock] = {}  # By process, since a fork may copy one that is held.
+Chunks = Iterable[Sequence[Any]]  # Room is found for each list of buffers at once.
 
 
 def fetch(folder: Folder, shard: Shard) -> pa.Buffer:
-    """A shard's verified bytes, mapped. They stay readable if the copy is then evicted."""
-    root = os.path.join(settings.local_dir(folder.location), "shards")
-    path = os.path.join(root, f"{shard.sha256}.arrow")
-    # Shards share 256 locks, so that lock files do not pile up.
-    with locks.hold(root, os.path.join(root, shard.sha256[:2]), quiet=True):
-        with contextlib.suppress(FileNotFoundError), pa.memory_map(path) as file:
-            if file.size() == shard.bytes:
-                with contextlib.suppress(OSError):
-                    os.utime(path)
-                return file.read_buffer()
-        with contextlib.ExitStack() as held, writing(root):
-            with replacing(path, f"{path}.part") as part:
-                _reserve(root, str(part), shard.bytes)
-                _copy(folder, shard, str(part))
-                held.enter_context(locks.hold(root, root, quiet=True))  # Nothing evicts it before it is mapped.
-            with pa.memory_map(path) as file:
-                return file.read_buffer()
+    """A shard's verified bytes."""
+
+    def download() -> Chunks:
+        data = folder.read(shard.file)
+        if data is None:
+            raise manifest.damaged(folder, shard.file, "it is missing")
+        if hashlib.sha256(data).hexdigest() != shard.sha256:
+            raise manifest.damaged(folder, shard.file, "its SHA-256 is not the one in the manifest")
+        yield [data]
+
+    return obtain(shard.sha256, download)
 
 
-def _reserve(root: str, path: str, size: int) -> None:
-    """Makes a file of its full size at once, so that other processes count it."""
-    with locks.hold(root, root, quiet=True), writing(root):
-        files = []
-        for entry in os.scandir(root):
-            with contextlib.suppress(FileNotFoundError):
-                if re.fullmatch(r"[0-9a-f]{64}\.arrow(\.part)?", entry.name):
-                    files.append((entry.stat().st_mtime, entry.stat().st_size, entry.name))
-        excess = sum(held for _, held, _ in files) + size - settings.cache_size()
-        for _, held, name in sorted(files):
-            if excess > 0 and _evict(root, name):
-                excess -= held
-        check_space(root, size)
-        with open(path, "wb") as file:
-            file.truncate(size)
+def key_of(*facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
-def _evict(root: str, name: str) -> bool:
+def obtain(key: str, make: Callable[[], Chunks]) -> pa.Buffer:
+    """The bytes that `make` gives, made once and then mapped. They stay readable if their file is evicted."""
+    root = os.path.join(settings.cache_dir(), "shards")
+    path = os.path.join(root, f"{key}.arrow")
+    if (found := _mapped(path)) is not None:
+        return found
+    with contextlib.ExitStack() as stack:
+        if not _lock(stack, root, key):
+            return _in_memory(make())
+        found = _mapped(path)
+        return _written(root, path, iter(make())) if found is None else found
+
+
+def _mapped(path: str) -> pa.Buffer | None:
+    """A file ends in its CRC-32, so it need not be synced: one that a power cut has spoilt is made again."""
+    with contextlib.suppress(OSError), pa.memory_map(path) as file:
+        whole = file.read_buffer()
+        if whole.size >= 4 and _ending(crc32(whole[:-4])) == whole[-4:].to_pybytes():
+            with contextlib.suppress(OSError):
+                os.utime(path)
+            return whole[:-4]
+    return None
+
+
+def _ending(checksum: int) -> bytes:
+    return checksum.to_bytes(4, "little")
+
+
+def _lock(stack: contextlib.ExitStack, root: str, key: str) -> bool:
+    """Files share 4,096 locks, so that lock files do not pile up."""
+    before = None
+    with contextlib.suppress(StorageError):
+        while not stack.enter_context(locks.hold(root, os.path.join(root, key[:3]), wait=PATIENCE_SECONDS, quiet=True)):
+            part = os.path.join(root, f"{key}.arrow.part")
+            if (progress := os.path.getmtime(part) if os.path.exists(part) else None) in (None, before):
+                return False
+            before = progress
+        return True
+    return False
+
+
+def _in_memory(chunks: Chunks) -> pa.Buffer:
+    return pa.py_buffer(b"".join(piece for chunk in chunks for piece in chunk))
+
+
+def _written(root: str, path: str, chunks: Iterator[Sequence[Any]]) -> pa.Buffer:
+    part, size, checksum = f"{path}.part", 0, 0
+    with contextlib.suppress(OSError):
+        os.remove(part)  # A job that was killed has left it.
+    try:
+        file = open(part, "x+b", 0)  # noqa: SIM115
+    except OSError:
+        return _in_memory(chunks)
+    try:
+        share(part)
+        for chunk in chunks:
+            grown = size + sum(map(len, chunk))
+            if not _append(root, file, chunk, grown + 4):
+                file.truncate(size)
+                file.seek(0)
+                return _in_memory([[file.read()], chunk, *chunks])
+            size = grown
+            for piece in chunk:
+                checksum = crc32(piece, checksum)
+        file.write(_ending(checksum))
+        with pa.memory_map(part) as mapped:
+            content = mapped.read_buffer(size)
+        with contextlib.suppress(OSError):
+            os.replace(part, path)
+        return content
+    finally:
+        file.close()
+        with contextlib.suppress(OSError):
+            os.remove(part)
+
+
+def _append(root: str, file: IO[bytes], chunk: Sequence[Any], size: int) -> bool:
+    with contextlib.suppress(OSError):
+        if _reserve(root, file, size):
+            with open(file.fileno(), "wb", closefd=False) as buffered:
+                buffered.writelines(chunk)
+            return True
+    return False
+
+
+def _reserve(root: str, file: IO[bytes], size: int) -> bool:
+    """Gives a file its coming size at once, so that others count it. A running total spares most listings."""
+    most, more, ledger = (
+        settings.cache_size(),
+        size - os.fstat(file.fileno()).st_size,
+        os.path.join(root, ".locks", "total"),
+    )
+    with _turn(), locks.hold(root, root, wait=PATIENCE_SECONDS / 4, quiet=True) as held:
+        if not held or size > most:
+            return False
+        total = most + 1
+        with contextlib.suppress(OSError, ValueError), open(ledger) as note:
+            total = int(note.read())
+        if total + more > most:
+            total = _evict(root, most - more, most // 50)
+        if total + more > most:
+            return False
+        check_space(root, more)
+        with open(os.open(ledger, os.O_WRONLY | os.O_CREAT, 0o666), "w") as note:
+            note.write(f"{total + more:20}")
+        share(ledger)
+        file.truncate(size)
+    return True
+
+
+def _turn() -> threading.Lock:
+    """The threads of a process queue here, and not by polling the file's lock."""
+    return _turns.setdefault(os.getpid(), threading.Lock())
+
+
+def _evict(root: str, room: int, slack: int) -> int:
+    """Deletes files until they take at most `room`, and gives what they then take."""
+    files = []
+    for entry in os.scandir(root):
+        with contextlib.suppress(FileNotFoundError):
+            if _OWN.fullmatch(entry.name):
+                files.append((entry.stat().st_mtime, entry.stat().st_size, entry.name))
+    total = sum(size for _, size, _ in files)
+    room -= slack * (total > room)
+    for _, size, name in sorted(files):
+        if total > room and _remove(root, name):
+            total -= size
+    return total
+
+
+def _remove(root: str, name: str) -> bool:
     """A part whose lock is free was left by a process that died."""
     part = name.endswith(".part")
-    lock = locks.hold(root, os.path.join(root, name[:2]), wait=False) if part else contextlib.nullcontext(True)
+    lock = locks.hold(root, os.path.join(root, name[:3]), wait=False) if part else contextlib.nullcontext(True)
     with lock as free, contextlib.suppress(OSError):
         if free:
             os.remove(os.path.join(root, name))
     return not os.path.exists(os.path.join(root, name))
-
-
-def _copy(folder: Folder, shard: Shard, path: str) -> None:
-    data = folder.read(shard.file)
-    if data is None:
-        raise manifest.damaged(folder, shard.file, "it is missing")
-    if hashlib.sha256(data).hexdigest() != shard.sha256:
-        raise manifest.damaged(folder, shard.file, "its SHA-256 is not the one in the manifest")
-    try:
-        with open(path, "r+b") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise StorageError(
-            f"Cannot write {path}: {error.strerror}. Choose another folder with NOCK_CACHE_DIR."
-        ) from error

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,7 +13,6 @@ from nock.columns import arrow
 from nock.errors import StorageError
 from nock.store import manifest
 from nock.store.splits import Shard
-from nock.system import settings
 from nock.system.folders import Folder
 
 Piece = tuple[Shard, int, int]  # The rows from start to stop of a shard.
@@ -79,75 +76,29 @@ class LocalShards:
 
 
 class RemoteShards(LocalShards):
-    """Keeps as many shards mapped as the cache may hold. A thread fills up to half of that with those expected next."""
+    """Shards are fetched as they are needed, or ahead of that when they are expected."""
 
     def _open(self) -> None:
-        self._pid = os.getpid()
-        self._expected: dict[int, None] = {}  # In order.
-        self._unread: set[int] = set()  # Fetched ahead, and so not to be dropped.
-        self._thread: threading.Thread | None = None
-        self._lock = threading.Lock()
+        from nock.store.holding import Holder
+
+        self._holder = Holder(self._load, [shard.bytes for shard, _, _ in self.pieces], 2, len(self.pieces))
 
     def narrowed(self, names: Sequence[str]) -> LocalShards:
         return RemoteShards(self.folder, self.pieces, names)
 
-    def _size(self, indices: Iterable[int]) -> int:
-        return sum(self.pieces[index][0].bytes for index in indices)
-
-    def _held(self, index: int) -> Any:
+    def _load(self, index: int) -> tuple[Any, int]:
         from nock.store import shard_cache
 
-        missing = (found := self._columns.get(index)) is None
-        if missing:
-            found = self._parse(index, shard_cache.fetch(self.folder, self.pieces[index][0]))
-        with self._lock:
-            self._columns.pop(index, None)
-            self._columns[index] = found  # The most recently used are last.
-            excess = self._size(self._columns) - settings.cache_size() if missing else 0
-            for oldest in [each for each in self._columns if each not in self._unread][:-1] if excess > 0 else ():
-                if excess > 0:
-                    excess -= self._size([oldest])
-                    del self._columns[oldest]
-        return found
+        shard = self.pieces[index][0]
+        return self._parse(index, shard_cache.fetch(self.folder, shard)), shard.bytes
 
     def columns(self, index: int) -> Any:
-        if self._pid != os.getpid():  # A forked child has none of its parent's threads.
-            self._open()
-        found = self._held(index)
-        with self._lock:
-            self._unread.discard(index)
-            self._expected.pop(index, None)
-        self.expect(())
-        return found
+        return self._holder.get([index])[0]
 
     def gather(self, which: np.ndarray | None, local: np.ndarray) -> Any:
-        needed, among = ([0], None) if which is None else np.unique(which, return_inverse=True)
-        parts = [self.columns(int(index)) for index in needed]
+        needed, among = (np.zeros(1, np.int64), None) if which is None else np.unique(which, return_inverse=True)
+        parts = self._holder.get(needed.tolist())
         return columns.gatherer(parts)(None if among is None else among.astype(np.int64), local)
 
     def expect(self, indices: Iterable[int]) -> None:
-        if self._pid != os.getpid():
-            self._open()
-        with self._lock:
-            self._expected |= dict.fromkeys(index for index in indices if index not in self._columns)
-            if self._thread is None and self._next() is not None:
-                self._thread = threading.Thread(target=self._fetch_ahead, name="nock-fetch", daemon=True)
-                self._thread.start()
-
-    def _next(self) -> int | None:
-        index = next(iter(self._expected), None)
-        return None if index is None or self._size([*self._unread, index]) > settings.cache_size() // 2 else index
-
-    def _fetch_ahead(self) -> None:
-        while True:
-            with self._lock:
-                if (index := self._next()) is None:
-                    self._thread = None
-                    return
-                del self._expected[index]
-                self._unread.add(index)
-            try:
-                self._held(index)
-            except Exception:  # The reader meets the same failure when it gets there, and reports it.
-                with self._lock:
-                    self._expected.clear()
+        self._holder.expect(indices)

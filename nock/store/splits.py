@@ -46,7 +46,7 @@ class Shard(NamedTuple):
 
 
 class SplitInfo:
-    """The size of a split. Its shards are listed once it is prepared."""
+    """The size of a split. Its shards are listed once it is prepared. Streamed and not counted, it has None."""
 
     def __init__(self, name: str, num_examples: int, shards: Iterable[Shard] = ()) -> None:
         self.name, self.num_examples, self.shards = name, num_examples, list(shards)
@@ -63,6 +63,12 @@ class SplitInfo:
     def num_bytes(self) -> int:
         return sum(shard.bytes for shard in self.shards)
 
+    def __format__(self, form: str) -> str:
+        """With the form `rows`, its number of examples as a person reads it."""
+        if form != "rows":
+            return format(repr(self), form)
+        return "not counted" if self.num_examples is None else f"{self.num_examples:,}"
+
     def __repr__(self) -> str:
         shards = f", num_shards={self.num_shards}" if self.shards else ""
         return f"SplitInfo(num_examples={self.num_examples}{shards})"
@@ -72,11 +78,13 @@ class SplitDict(dict[str, SplitInfo]):
     """Splits by name. A slice such as `train[:10%]` gives its number of examples too."""
 
     def __missing__(self, split: Any) -> SplitInfo:
+        if isinstance(split, str) and any(each.num_examples is None for each in self.values()):
+            raise unknown("split", split, self, advice="A slice has no length until the source is counted.")
         return SplitInfo(str(split), sum(stop - start for _, start, stop in ranges(split, self)))
 
     @property
     def total_num_examples(self) -> int:
-        return sum(split.num_examples for split in self.values())
+        return sum(split.num_examples or 0 for split in self.values())
 
 
 class Selection:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from nock.errors import DamagedDataError, NotPreparedError, StorageError
 from nock.store import manifest
-from nock.store.files import MANIFEST, RETIRED, leftovers
+from nock.store.files import COUNTS, INDEX, MANIFEST, RETIRED, leftovers
 from nock.store.location import Location
 from nock.store.splits import Shard
 from nock.store.version import Version
@@ -70,7 +70,7 @@ def remove(location: Location) -> int:
         folder.delete([MANIFEST])
         if folder.read(MANIFEST) is not None:
             raise StorageError(f"Cannot delete {folder.path(MANIFEST)}.")
-        folder.delete([*leftovers(folder, set()), *([] if folder.is_local else [RETIRED])])
+        folder.delete([*leftovers(folder, set()), INDEX, COUNTS, *([] if folder.is_local else [RETIRED])])
         freed = sum(before.values()) - sum(folder.sizes().values())
         place = location.path
         with contextlib.suppress(OSError):

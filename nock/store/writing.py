@@ -18,7 +18,7 @@ SHARD_BYTES = 128 << 20
 _FRAME_BYTES = 512  # Allowed for each column's share of a file's schema, footer and padding.
 
 
-class _Pieces(list[Any]):
+class Buffers(list[Any]):
     """A file that keeps what is written to it without a copy."""
 
     closed = False
@@ -27,7 +27,7 @@ class _Pieces(list[Any]):
 
 def put(folder: Folder, stem: str, batches: Sequence[pa.RecordBatch], metadata: dict[str, Any] | None = None) -> Shard:
     """Writes a file whose name ends in the start of its SHA-256. It is hashed while it is written."""
-    pieces = _Pieces()
+    pieces = Buffers()
     with pa.ipc.new_file(pieces, batches[0].schema.with_metadata(metadata or {})) as writer:
         for batch in batches:
             writer.write_batch(batch)

@@ -21,8 +21,8 @@ LEASE_SECONDS = 30
 
 
 @contextlib.contextmanager
-def hold(root: str, subject: str, *, wait: bool = True, quiet: bool = False) -> Iterator[bool]:
-    """Holds the lock of the path `subject`, and gives True. Without `wait` it gives False if another has it."""
+def hold(root: str, subject: str, *, wait: bool | float = True, quiet: bool = False) -> Iterator[bool]:
+    """Holds the lock of the path `subject`, and gives True. It gives False if another still has it after `wait`."""
     folder = os.path.join(root, ".locks")
     name = hashlib.sha256(os.fsencode(os.path.relpath(subject, root))).hexdigest()[:16]
     path = os.path.join(folder, f"{name}.lock")
@@ -40,7 +40,7 @@ def hold(root: str, subject: str, *, wait: bool = True, quiet: bool = False) -> 
         if wait and not held:
             if not quiet:
                 messages.say(f"Waiting for the lock {path}: another process is writing {subject}.")
-            held = _acquire(lock, -1)
+            held = _acquire(lock, -1 if wait is True else wait)
     except (OSError, NotImplementedError) as error:
         raise StorageError(f"Cannot take the lock {path}: {error}.") from error
     try:
@@ -51,7 +51,7 @@ def hold(root: str, subject: str, *, wait: bool = True, quiet: bool = False) -> 
 
 def _acquire(lock: filelock.BaseFileLock, seconds: float) -> bool:
     try:
-        lock.acquire(seconds)
+        lock.acquire(seconds, poll_interval=0.05 if seconds < 0 else 0.005)
     except filelock.Timeout:
         return False
     return True

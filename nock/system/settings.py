@@ -30,7 +30,11 @@ def data_dir(given: str | os.PathLike[str] | None = None) -> str:
 
 def local_dir(root: str) -> str:
     """Where this machine keeps downloads and fetched shards for the data folder `root`."""
-    return os.environ.get("NOCK_CACHE_DIR") or _user_cache() if is_url(root) else root
+    return cache_dir() if is_url(root) else root
+
+
+def cache_dir() -> str:
+    return os.path.expanduser(os.environ.get("NOCK_CACHE_DIR") or _user_cache())
 
 
 def _user_cache() -> str:

@@ -414,9 +414,9 @@ def test_a_rare_minus_one_is_no_class(rows, capsys, cells, expected):
 
 
 def test_a_file_that_expands_too_far_is_refused_before_it_is_parsed(rows, monkeypatch):
-    parsed, batches = [], json_records.JsonRecords._batches
+    parsed, blocks = [], json_records.JsonRecords.blocks
     monkeypatch.setattr(
-        json_records.JsonRecords, "_batches", lambda *given: (parsed.append(1) or each for each in batches(*given))
+        json_records.JsonRecords, "blocks", lambda *given: (parsed.append(1) or each for each in blocks(*given))
     )
     with pytest.raises(nock.NockError, match="expands past"):
         rows("a.jsonl.gz", gzip.compress(b'{"a": 1}\n' * 1_000_000) * 100)

@@ -150,7 +150,8 @@ def _build(location: Location, recipe: Recipe, options: BuildOptions) -> Manifes
     with contextlib.ExitStack() as stack:
         names = [name for path, _ in leaves(info.features) for name in path]
         for _, feature in leaves(info.features):
-            stack.enter_context(feature.building(names))
+            feature.begin_build(names)
+            stack.callback(feature.end_build)
         shards = Sharder(job, options.executor, watch, location.name, info.max_examples, expected).shards(sources)
 
     watch.know(used.local)

@@ -11,7 +11,7 @@ from typing import Any
 from nock.core.prepare.fingerprint import PYTHON, Fingerprint
 from nock.core.prepare.recipe import Recipe
 from nock.download.resource import pin_key
-from nock.errors import MissingExtraError, StorageError
+from nock.errors import DownloadError, MissingExtraError, StorageError
 from nock.system import patterns, settings
 
 # What fsspec's file systems call the facts that change with a file. Stored digests hold all of the first kind.
@@ -32,10 +32,8 @@ def stamp(path: str, root: str) -> str | None:
     It is None if they are gone or out of reach.
     """
     files: Any
-    if path.startswith(("http://", "https://")):
-        from nock.download.http import version_of
-
-        files = [] if settings.offline() else list(filter(None, [version_of(path)]))
+    if path.startswith(("http://", "https://", "hf://")):
+        files = _on_the_web(path)
     elif settings.is_url(path):
         files = _remote(path, root)
     else:
@@ -48,6 +46,18 @@ def stamp(path: str, root: str) -> str | None:
 
 def is_within(path: str, root: str) -> bool:
     return os.path.realpath(path).startswith(os.path.realpath(root) + os.sep)
+
+
+def _on_the_web(url: str) -> list[Any]:
+    from nock.download import http, hub, ranges
+
+    with contextlib.suppress(DownloadError, MissingExtraError):
+        if hub.is_hub(url):
+            return [hub.pinned(hub.parse(url)).revision]
+        if ranges.is_listing(url):
+            return [(file, ranges.facts(file)) for file in ranges.listing(url)[1]]
+        return [] if settings.offline() else list(filter(None, [http.version_of(url)]))
+    return []
 
 
 def _remote(url: str, root: str) -> list[tuple[str, ...]]:

@@ -9,6 +9,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from typing import Any
 
 from nock.core.prepare.tasks import Job, Output
 from nock.errors import InvalidTypeError, WorkerError
@@ -33,7 +34,7 @@ def run_all(
     }
     with messages.bar(title, total=len(tasks), initial=len(done), unit=" parts") as bar:
         for index, output in (
-            _on(executor, calls, modules) if executor else ((index, call()) for index, call in calls.items())
+            on(executor, calls, modules) if executor else ((index, call()) for index, call in calls.items())
         ):
             done[index] = output
             bar.update(1)
@@ -58,9 +59,7 @@ def _run_pickled(call: bytes) -> Output:
     return pickle.loads(call)()  # type: ignore[no-any-return]
 
 
-def _on(
-    executor: Executor, calls: Mapping[int, Callable[[], Output]], modules: Iterable[str]
-) -> Iterator[tuple[int, Output]]:
+def on(executor: Executor, calls: Mapping[int, Callable[[], Any]], modules: Iterable[str]) -> Iterator[tuple[int, Any]]:
     futures = {}
     try:
         if isinstance(executor, ThreadPoolExecutor):

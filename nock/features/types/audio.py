@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import re
 import struct
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -67,14 +65,12 @@ class Audio(Tensor):
 
     encode_column = Feature.encode_column
 
-    @contextlib.contextmanager
-    def building(self, names: list[str]) -> Iterator[None]:
+    def begin_build(self, names: list[str]) -> None:
         if not any(re.search("rate|(?<![a-z])(sr|fs|hz)(?![a-z])", name.lower()) for name in names):
             self._rates = set()
-        try:
-            yield
-        finally:
-            vars(self).pop("_rates", None)
+
+    def end_build(self) -> None:
+        vars(self).pop("_rates", None)
 
     def as_files(self, stored: Any) -> Column | None:
         if self.sample_rate is None:

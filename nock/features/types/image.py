@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -27,6 +28,7 @@ class Image(Feature):
     """
 
     from_files, length_unit, croissant_type = True, "bytes", "sc:ImageObject"
+    checks_on_reading = False
 
     def __init__(
         self,
@@ -83,7 +85,8 @@ class Image(Feature):
     def decode_column(self, stored: Any) -> Column:
         if self._is_raw:
             return stored  # type: ignore[no-any-return]
-        images = [_pictures().decode(data, self._shape[2], self._dtype) for data in stored.views()]
+        decode = functools.partial(_pictures().decode, check=self.checks_on_reading)
+        images = [decode(data, self._shape[2], self._dtype) for data in stored.views()]
         if None not in self._shape:
             return np.array(images, self._dtype).reshape(-1, *self._shape)
         values = np.concatenate([np.empty(0, self._dtype), *[image.reshape(-1) for image in images]])

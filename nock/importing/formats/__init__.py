@@ -34,15 +34,17 @@ class Format:
     rows: Callable[..., Reader] | None
     whole: WholeFiles | None
     column: str  # The name of the column that whole files go in.
+    is_last_resort: bool = False  # Its suffix is so common that it counts only where there is no other data.
+    companion: str = ""  # The suffix of a file beside it that says how to read it.
 
 
 _formats: dict[str, Format] = {}
 
 
 def register(
-    name: str, suffixes: str, *, rows: type[Reader] | None = None, whole: WholeFiles | None = None, column: str = ""
+    name: str, suffixes: str, *, rows: type[Reader] | None = None, whole: WholeFiles | None = None, **more: Any
 ) -> None:
-    _formats[name] = Format(suffixes.split(), rows, whole, column or name)
+    _formats[name] = Format(suffixes.split(), rows, whole, **{"column": name, **more})
 
 
 @functools.cache

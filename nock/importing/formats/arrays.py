@@ -7,7 +7,7 @@ import io
 import math
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from nock.importing.chunks import CHUNK_BYTES
 from nock.importing.entries import Entry
 from nock.importing.formats import register
 from nock.importing.options import ImportOptions
-from nock.importing.reader import BinaryReader, Reader
+from nock.importing.reader import BinaryReader, Extent, Reader, even_spans, is_packed
 from nock.importing.report import Report
 
 _SPLIT = r"(?i)^(train|test|val|valid|validation)_|_(train|test|val|valid|validation)$"
@@ -54,7 +54,13 @@ class NumPy(BinaryReader):
             each.only_split = each.entry.split
         return list(readers)
 
-    def blocks(self, span: Any, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+    def blocks(self, span: Any, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        if span is not None:
+            shape, dtype, offset = self._layout()
+            width = math.prod(shape[1:]) * dtype.itemsize
+            data = self.entry.bytes_at(offset + span[0] * width, (span[1] - span[0]) * width)
+            yield pa.table({"value": arrow.to_array(np.frombuffer(data, dtype).reshape(span[1] - span[0], *shape[1:]))})
+            return
         with self._arrays() as arrays:
             if self.only_split:
                 own = [name for name in arrays if _split_of(name) == self.only_split]
@@ -74,6 +80,34 @@ class NumPy(BinaryReader):
                 yield pa.table(
                     {name: _rows(arrays[name], min(step, total - start), *header) for name, header in headers.items()}
                 )
+
+    def _layout(self) -> Any:
+        """The shape, dtype and offset of an array whose rows lie in the file as they would in memory."""
+        if self.entry.path not in self.findings.seen and self.entry.format == "npy":
+            with self.opened() as file:
+                shape, by_column, dtype = self._header("value", file)
+                if self.entry.size < file.tell() + math.prod(shape) * dtype.itemsize and not is_packed(self.entry.name):
+                    raise ValueError("it is cut off")
+                is_plain = dtype.isnative and dtype.kind in "iuf" and not by_column and all(shape[1:]) and shape
+                self.findings.seen[self.entry.path] = (
+                    (shape, dtype, file.tell()) if is_plain and not is_packed(self.entry.name) else None
+                )
+        return self.findings.seen.get(self.entry.path)
+
+    def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
+        if not (layout := self._layout()):
+            with contextlib.closing(self.blocks(None, pa.schema([]))) as blocks:  # type: ignore[type-var]
+                schema = next(blocks, pa.table({})).schema
+            forms = [form for name, form in self.forms().items() if self.only_split in (None, _split_of(name))]
+            return [
+                Extent(None, forms[0][0][0], sum(math.prod(shape) * dtype.itemsize for shape, dtype in forms))
+            ], schema
+        shape, dtype, _ = layout
+        width, schema = math.prod(shape[1:]) * dtype.itemsize, next(self.blocks((0, 0), pa.schema([]))).schema
+        spans = even_spans(shape[0], size // width) if shape[0] else []
+        return [
+            Extent(span, span[1] - span[0], (span[1] - span[0]) * width, self.entry.is_local) for span in spans
+        ], schema
 
     def forms(self) -> dict[str, tuple[Any, ...]]:
         """The shape and dtype of each array."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Iterator
-from typing import Any
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -13,7 +14,18 @@ from nock.columns import arrow_types
 from nock.features.feature import Feature
 from nock.importing import huggingface
 from nock.importing.formats import register
-from nock.importing.reader import BinaryReader, empty_table
+from nock.importing.reader import BinaryReader, Extent, empty_table
+
+_DICTIONARY, _BATCH = 2, 3
+
+
+class _Message(NamedTuple):
+    start: int
+    stop: int
+    kind: int
+    rows: int = 0
+    gaps: tuple[int, ...] = ()  # The arrays, counted depth first, that have nulls.
+    is_compressed: bool = False
 
 
 class Arrow(BinaryReader):
@@ -27,14 +39,30 @@ class Arrow(BinaryReader):
             reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source)
             yield reader.schema, map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
 
-    def stated_features(self) -> dict[str, Feature]:
-        with self._batches() as (schema, _):
-            return huggingface.features_of(schema)
+    def _schema(self) -> pa.Schema:
+        if (schema := self.findings.seen.get(self.entry.path)) is None:
+            with self._batches() as (schema, _):
+                self.findings.seen[self.entry.path] = schema
+        return schema
 
-    def blocks(self, span: Any, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
-        with self._batches() as (schema, batches):
-            yield empty_table(schema)
-            yield from self.expanded(map(self._checked, batches))
+    def stated_features(self) -> dict[str, Feature]:
+        return huggingface.features_of(self._schema())
+
+    def blocks(self, span: Any, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        if span is None:
+            with self._batches() as (schema, batches):
+                yield empty_table(schema)
+                yield from self.expanded(map(self._checked, batches))
+            return
+        with self.opened():
+            # The messages of some batches, after the schema and the dictionaries, are a stream of their own.
+            messages = [self._schema().serialize(), *[self.entry.bytes_at(start, stop - start) for start, stop in span]]
+            if len(span) > 1:
+                yield from self.expanded(map(self._checked, pa.ipc.open_stream(b"".join(messages))))
+                return
+            for message in pa.ipc.MessageReader.open_stream(pa.BufferReader(messages[1])):
+                (batch := pa.ipc.read_record_batch(message, self._schema())).validate()
+                yield pa.table(batch)
 
     def _checked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         batch.validate(full=True)
@@ -42,6 +70,107 @@ class Arrow(BinaryReader):
             self.check_expansion(8 * len(batch) * batch.num_columns)
         self.check_expansion(sum(size for _, size in arrow_types.in_blocks(batch, 1 << 60)))
         return batch
+
+    def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
+        schema, found, dictionaries = self._schema(), list[Extent](), list[list[int]]()
+        columns = [field.name for field in schema for _ in range(_arrays_in(field.type))]
+        is_plain = self.entry.is_local and not any(
+            word in str(schema.types) for word in ("dictionary", "_view", "run_end")
+        )
+        with self.opened() as file:
+            for message in _messages(file, self.entry.size):
+                weight = (message.stop - message.start) * (4 if message.is_compressed else 1)
+                gaps = {
+                    columns[place] + f"/{place}" * (columns.index(columns[place]) < place) for place in message.gaps
+                }
+                if message.kind == _DICTIONARY:
+                    dictionaries = [*dictionaries, [message.start, message.stop]]
+                elif found and found[-1].span[-1][1] == message.start and found[-1].bytes + weight <= size:
+                    last = found.pop()
+                    span = [*dictionaries, [last.span[-1][0], message.stop]]
+                    found.append(
+                        Extent(
+                            span,
+                            (last.rows or 0) + message.rows,
+                            last.bytes + weight,
+                            last.is_mapped,
+                            sorted(gaps.union(last.gaps)),
+                        )
+                    )
+                elif message.kind == _BATCH:
+                    span = [*dictionaries, [message.start, message.stop]]
+                    found.append(
+                        Extent(span, message.rows, weight, is_plain and not message.is_compressed, sorted(gaps))
+                    )
+        return [extent for extent in found if extent.rows], schema
+
+
+def _arrays_in(kind: pa.DataType) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return 1 + sum(_arrays_in(kind.field(place).type) for place in range(kind.num_fields))
+
+
+class _Table(NamedTuple):
+    """Just enough of a FlatBuffer to read the heads of messages, which pyarrow reads only with their bodies."""
+
+    data: bytes
+    place: int
+
+    def _number(self, form: str, place: int) -> int:
+        return int(struct.unpack_from(form, self.data, place)[0])
+
+    def at(self, field: int) -> int:
+        index = self.place - self._number("<i", self.place)
+        offset = self._number("<H", index + 4 + 2 * field) if 4 + 2 * field < self._number("<H", index) else 0
+        return offset and self.place + offset
+
+    def number(self, field: int, form: str) -> int:
+        return (place := self.at(field)) and self._number(form, place)
+
+    def table(self, field: int) -> _Table:
+        return _Table(self.data, self.at(field) + self.number(field, "<I"))
+
+    def structs(self, field: int, form: str) -> list[Any]:
+        start = self.table(field).place
+        size = self._number("<I", start) * struct.calcsize(form) if self.at(field) else 0
+        return list(struct.iter_unpack(form, self.data[start + 4 : start + 4 + size]))
+
+
+def _root(data: bytes) -> _Table:
+    return _Table(data, int.from_bytes(data[:4], "little"))
+
+
+def _messages(file: Any, size: int) -> Iterator[_Message]:
+    file.seek(0)
+    if file.read(6) == b"ARROW1":
+        file.seek(size - 10)
+        file.seek(size - 10 - (length := int.from_bytes(file.read(4), "little")))
+        footer = _root(file.read(length))
+        starts = [start for field in (2, 3) for start, _, _ in footer.structs(field, "<qi4xq")]
+        yield from filter(None, (_message(file, start, size) for start in starts))
+        return
+    start = 0
+    while message := _message(file, start, size):
+        yield message
+        start = message.stop
+
+
+def _message(file: Any, start: int, size: int) -> _Message | None:
+    file.seek(start)
+    prefix = file.read(4)
+    if not (length := int.from_bytes(file.read(4) if prefix == b"\xff" * 4 else prefix, "little")):
+        return None
+    try:
+        head = _root(file.read(length))
+        kind, stop, batch = head.number(1, "B"), file.tell() + head.number(3, "<q"), head.table(2)
+        if stop > size:
+            raise struct.error
+        if kind != _BATCH:
+            return _Message(start, stop, kind)
+        gaps = tuple(place for place, (_, nulls) in enumerate(batch.structs(1, "<qq")) if nulls)
+        return _Message(start, stop, kind, batch.number(0, "<q"), gaps, bool(batch.at(3)))
+    except struct.error:
+        raise ValueError("it is cut off or damaged") from None
 
 
 register("arrow", "arrow arrows feather ipc", rows=Arrow)

@@ -8,7 +8,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,19 +22,48 @@ from nock.importing import cells, chunks, dialect
 from nock.importing.chunks import BadQuoting, Span
 from nock.importing.formats import register
 from nock.importing.options import WrongGuess
-from nock.importing.reader import Reader
+from nock.importing.reader import LineReader, is_wanted
 from nock.importing.report import Report
 from nock.pipeline import workers
 from nock.pipeline.node import Pass
 
+_MOST_SEARCHED = 256 << 10
 
-class Delimited(Reader):
+
+class Delimited(LineReader):
     untyped = True
 
     def start(self, report: Report) -> None:
-        self.dialect = dialect.sniff(self.entry, self.options, report, self.options.quoting is not False)
+        quoting = self.options.quoting is not False and self.entry.name not in self.findings.bare
+        if (key := (self.entry.path, quoting)) not in self.findings.seen:
+            self.findings.seen[key] = dialect.sniff(self.entry, self.options, report, quoting)
+        self.dialect = self.findings.seen[key]
         if self.dialect.decimal_mark == ",":
             report.notes[f"comma {self.entry}"] = f"{self.entry.name}: numbers are read with a decimal comma."
+
+    def can_be_cut(self) -> bool:
+        if super().can_be_cut():
+            self.start(Report())
+            return not self.dialect.spaced
+        return False
+
+    def record_at(self, file: IO[bytes], offset: int) -> int:
+        """A line starts within quotes if the first quote after it that can only open or only close a field says so.
+
+        Should that be wrong, the quotes of the piece before do not pair up, which is an error.
+        """
+        start, ends = super().record_at(file, offset), re.escape(self.dialect.delimiter).encode() + rb"\r\n"
+        telling = re.compile(rb'(?<![^%s])(")(?:"")*[^%s"]|[^%s"](?:"")*"(?![^%s])' % ((ends,) * 4))
+        for size in (4096, _MOST_SEARCHED // (1 if self.dialect.has_quotes else 16)) if self.dialect.quoting else ():
+            file.seek(start)
+            if (found := telling.search(text := file.read(size))) and found.end() < len(text):
+                place = found.start(1) if found[1] else found.end() - 1
+                if text.count(b'"', 0, place) % 2 == bool(found[1]):  # The line starts within quotes.
+                    file.seek(start)
+                    rest = re.match(rb'[^"]*"(?:[^"\n]*"[^"]*")*?[^"\n]*\n', file.read(_MOST_SEARCHED) + b"\n")
+                    return min(self.entry.size, start + rest.end()) if rest else start
+                break
+        return start
 
     def _chunks(self, span: Span) -> Iterator[bytes]:
         if self.dialect.spaced:
@@ -85,6 +114,7 @@ class Delimited(Reader):
         return WrongGuess() if self._may_be_bare else self._fault("its quotes do not pair up")
 
     def reconsider(self, report: Report) -> None:
+        self.findings.bare.add(self.entry.name)
         self.dialect = dialect.sniff(self.entry, self.options, report, False)
         report.notes[f"quotes {self.entry}"] = (
             f"{self.entry.name}: its quotes do not enclose fields, so they are kept as text. If they do, "
@@ -97,7 +127,7 @@ class Delimited(Reader):
         except BadQuoting:
             raise self._bad_quoting() from None
 
-    def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+    def blocks(self, span: Span, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
         run = Pass({})
         try:
             types = {field.name.casefold(): field.type for field in known}
@@ -107,7 +137,7 @@ class Delimited(Reader):
         finally:
             run.close()
 
-    def _parse(self, types: dict[str, pa.DataType], only: str | None, chunk: bytes) -> pa.Table:
+    def _parse(self, types: dict[str, pa.DataType], only: Sequence[str] | None, chunk: bytes) -> pa.Table:
         form, names = self.dialect, self.dialect.names
         if self._has_swallowed_rows(chunk):
             raise WrongGuess
@@ -136,9 +166,7 @@ class Delimited(Reader):
                 break
         else:
             held = [column.filter(arrow.to_array(~blank)) for column in held]
-        wanted = [place for place, name in enumerate(names) if only is None or name.casefold() == only.casefold()] or [
-            0
-        ]
+        wanted = [place for place, name in enumerate(names) if is_wanted(name, only)] or [0]
         typed = {names[place]: self._typed(names[place], held[place], types) for place in wanted}
         return pa.table(
             {name: column for name, column in typed.items() if name not in form.unnamed or column.type != pa.null()}

@@ -1,30 +1,37 @@
 """JSON and JSON Lines.
 
-Python parses them, since pyarrow's reader turns large integers into floats and text into times, and cannot widen a
-number to text.
+Python's parser decides what a file means, since pyarrow's turns large integers into floats and text into times, and
+cannot widen a number to text. Once the types are known, pyarrow's reads each chunk of lines that fits them exactly.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
+from nock import kernel
 from nock.columns.arrow_types import MOST_DEPTH
 from nock.errors import InvalidValueError, brief
 from nock.features.types.json_value import as_text
-from nock.importing import chunks
+from nock.importing import chunks, schemas
 from nock.importing.cells import TEXT
 from nock.importing.chunks import Span
 from nock.importing.formats import register
 from nock.importing.options import WrongGuess
-from nock.importing.reader import Reader, holds_json
+from nock.importing.reader import LineReader, Reader, holds_json
 from nock.importing.report import some
 from nock.importing.schemas import MOST_FIELDS
+from nock.pipeline import workers
+from nock.pipeline.node import Pass
 
 MOST_VALUE_CHARACTERS = 1 << 29
 MOST_SPARSE_KEYS = 256  # Past so many keys, objects that have under a fiftieth of them each are not a table.
@@ -62,32 +69,99 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_Float)
 
 
-class JsonRecords(Reader):
+class JsonRecords(LineReader):
     fixed_columns, spells_json = False, True
 
     def spans(self) -> Sequence[Span]:
         return chunks.spans(self.entry, self.options.encoding) if self.entry.format == "jsonl" else [None]
 
-    def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
-        kind = pa.struct(known)
-        for held in self._batches(span):
-            records = [
-                value if type(value) is dict else {"text" if type(value) is str else "value": value}
-                for _, value in held
-            ]
-            changes: dict[tuple[str, ...], str] = {}
+    def can_be_cut(self) -> bool:
+        return super().can_be_cut() and self._has_lines()
+
+    def _has_lines(self) -> bool:
+        """Whether its first line is a whole record, with more after it."""
+        with self.entry.text(self.options.encoding) as file:
+            first, second = file.readline(1 << 20), file.readline(100)
+        with contextlib.suppress(ValueError, RecursionError):
+            return (
+                type(json.loads(first)) is dict
+                and (second.startswith("{") or self.entry.format == "jsonl")
+                and not self.entry.is_sidecar
+            )
+        return False
+
+    def blocks(self, span: Span, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        self._kind, done = pa.struct(known), 0
+        if span is not None or self._has_lines():
+            run, source = Pass({}), chunks.raw_chunks(self.entry, self.options.encoding, span)
             try:
-                array = _array(self._with_json_spelt(records), kind, (), changes)
-            except _Misfit as misfit:
-                raise self._explained(misfit, held[misfit.args[0]][0]) from None
-            for path, change in changes.items():
-                if self.declared(path[0]) is None:
-                    advice = _AS_JSON.format("features")
-                    self.findings.notes.setdefault(f"json {path[0]}", f"In {'.'.join(path)!r}, {change}. {advice}")
-            kind = array.type
-            if not pa.types.is_struct(kind):
-                raise InvalidValueError(f"The records of {self.entry} have no fields.")
-            yield pa.Table.from_struct_array(array)
+                for chunk, table in workers.in_order(self._quickly, source, run, self, min(4, kernel.cores())):
+                    # It may have been tried before the chunk ahead of it showed the types.
+                    if table is None and (table := self._quickly(chunk)[1]) is None:
+                        if (values := _lines(chunk)) is None:
+                            break
+                        table = self._table(values, lambda row, done=done: self._place_in(span, done + row))
+                    done += len(table)
+                    yield table
+                else:
+                    return
+            finally:
+                run.close()
+            if span is not None:
+                for _ in self._batches():  # From the top, the error knows its line.
+                    pass
+                raise InvalidValueError(f"{self.entry} is too large to hold records that span lines. Call it .json.")
+        for held in self._batches():
+            held, done = held[done:], max(0, done - len(held))
+            if held:
+                yield self._table([value for _, value in held], lambda row, held=held: f"line {held[row][0]}")
+
+    def _place_in(self, span: Span, row: int) -> str:
+        return self.place(row) if not (span and span[0]) else f"record {row + 1} after byte {span[0]}"
+
+    def _table(self, values: list[Any], place: Callable[..., str]) -> pa.Table:
+        records = [
+            value if type(value) is dict else {"text" if type(value) is str else "value": value} for value in values
+        ]
+        if not records:
+            return pa.table({})
+        changes: Changes = {}
+        try:
+            array = _array(self._with_json_spelt(records), self._kind, (), changes)
+        except _Misfit as misfit:
+            raise self._explained(misfit, functools.partial(place, misfit.args[0])) from None
+        for path, change in changes.items():
+            if self.declared(path[0]) is None:
+                advice = _AS_JSON.format("features")
+                self.findings.notes.setdefault(f"json {path[0]}", f"In {'.'.join(path)!r}, {change}. {advice}")
+        if not pa.types.is_struct(array.type):
+            raise InvalidValueError(f"The records of {self.entry} have no fields.")
+        self._kind = array.type
+        return pa.Table.from_struct_array(array)
+
+    def _quickly(self, chunk: bytes) -> tuple[bytes, pa.Table | None]:
+        """The chunk with its table, unless Python's parser might make anything else of it."""
+        schema = pa.schema(schemas.lenient(self._kind))
+        if (
+            not schema
+            or self.findings.json
+            or any(map(holds_json, self.options.features.values()))
+            or chunk[:1] != b"{"
+        ):
+            return chunk, None
+        try:
+            table = pyarrow.json.read_json(
+                pa.py_buffer(chunk),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk) + 1),
+                pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error"),
+            )
+            table.validate(full=True)
+        except pa.ArrowException:
+            return chunk, None
+        columns = dict(zip(schema.names, (column.combine_chunks() for column in table.columns), strict=True))
+        may_have_null_rows = all(column.null_count for column in columns.values()) and b"\nnull" in chunk
+        is_exact = all(_is_exact(column, f"json {name}" in self.findings.notes) for name, column in columns.items())
+        return chunk, table if is_exact and not may_have_null_rows else None
 
     def _with_json_spelt(self, records: list[dict[str, Any]]) -> list[dict[str, Any]]:
         wanted = {name.casefold() for name, feature in self.options.features.items() if holds_json(feature)}
@@ -97,7 +171,7 @@ class JsonRecords(Reader):
                     record[name] = as_text(value).decode()
         return records
 
-    def _explained(self, misfit: _Misfit, line: int) -> Exception:
+    def _explained(self, misfit: _Misfit, place: Callable[[], str]) -> Exception:
         _, path, problem = misfit.args
         if isinstance(misfit, _Ordinary) and path and self.declared(path[0]) is None:
             self.findings.json.add(path[0])
@@ -107,27 +181,35 @@ class JsonRecords(Reader):
             return WrongGuess()
         field = f", field {brief('.'.join(path))}" if path else ""
         return InvalidValueError(
-            f"{self.entry}, line {line}{field}: {problem}.", advice=_AS_JSON, options=[("features", ...)]
+            f"{self.entry}, {place()}{field}: {problem}.", advice=_AS_JSON, options=[("features", ...)]
         )
 
     def place(self, row: int) -> str:
-        return f"line {next(itertools.islice(itertools.chain.from_iterable(self._batches(None)), row, None))[0]}"
+        return f"line {next(itertools.islice(itertools.chain.from_iterable(self._batches()), row, None))[0]}"
 
-    def _batches(self, span: Span) -> Iterator[list[tuple[int, Any]]]:
+    def _batches(self) -> Iterator[list[tuple[int, Any]]]:
         """Values, each with its line."""
-        if span is None:
-            with self.entry.text(self.options.encoding) as file:
-                yield from _Document(file, self).batches()
-            return
-        for chunk in chunks.raw_chunks(self.entry, self.options.encoding, span):
-            try:
-                yield [(0, _decoder.decode(line.decode())) for line in chunk.splitlines() if line.strip()]
-            except (ValueError, RecursionError):
-                for _ in self._batches(None):  # From the top, the error knows its line.
-                    pass
-                raise InvalidValueError(
-                    f"{self.entry} is too large to hold records that span lines. Call it .json."
-                ) from None
+        with self.entry.text(self.options.encoding) as file:
+            yield from _Document(file, self).batches()
+
+
+def _lines(chunk: bytes) -> list[Any] | None:
+    """The value on each line, or None if some line does not hold just one."""
+    try:
+        return [_decoder.decode(line.decode()) for line in chunk.splitlines() if line.strip()]
+    except (ValueError, RecursionError):
+        return None
+
+
+def _is_exact(array: pa.Array, is_noted: bool) -> bool:
+    """Whether no float may be a rounded integer or an overflow, and no object may lack a key without a note."""
+    if pa.types.is_struct(array.type):
+        children = array.flatten()
+        has_keys = is_noted or all(child.null_count == array.null_count for child in children)
+        return has_keys and all(_is_exact(child, is_noted) for child in children)
+    if pa.types.is_nested(array.type):
+        return _is_exact(array.flatten(), is_noted)
+    return not pa.types.is_floating(array.type) or (pc.max(pc.abs(array)).as_py() or 0) < 2**53
 
 
 class _Document:

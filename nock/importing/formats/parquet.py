@@ -9,25 +9,104 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nock.columns import arrow_types
+from nock.download.resource import pin_key
 from nock.features.feature import Feature
 from nock.importing import huggingface
 from nock.importing.chunks import CHUNK_BYTES, PART_BYTES
+from nock.importing.entries import Entry
 from nock.importing.formats import register
-from nock.importing.reader import FREE_EXPANSION, BinaryReader, empty_table
+from nock.importing.reader import FREE_EXPANSION, BinaryReader, Extent, empty_table, is_packed, is_wanted
 from nock.importing.report import Report
+from nock.store import shard_cache
 
+_TAIL_BYTES = 4096
+_MOST_FOOTERS = 256  # Kept parsed.
 _NANOSECOND_RANGE = 2**63 // 10**6  # In milliseconds.
 
 
 class Parquet(BinaryReader):
     def start(self, report: Report) -> None:
         with self.opened() as file:
-            facts = (source := _open(file)).metadata
-            self._stated = huggingface.features_of(source.schema_arrow)
-            leaves = [facts.schema.column(place) for place in range(facts.num_columns)]
-            if times := [place for place, leaf in enumerate(leaves) if leaf.physical_type == "INT96"]:
-                self.findings.has_far_times |= _has_far_times(_open(file, facts, "ms"), times)
+            facts = self._footer(file)
+            self.findings.has_far_times |= _has_far_times(file, facts, range(facts.num_row_groups))
             self._check_size(file, facts)
+
+    def _footer(self, file: IO[bytes]) -> Any:
+        """That of a remote file is kept in the cache, so that it is fetched once."""
+        import pyarrow.parquet
+
+        if self.entry.is_local or is_packed(self.entry.name):
+            return pyarrow.parquet.read_metadata(file)
+
+        def fetch() -> Iterator[list[bytes]]:
+            entry = self.entry
+            tail = _exactly(entry, max(0, entry.size - _TAIL_BYTES), entry.size)
+            length = int.from_bytes(tail[-8:-4], "little") + 8
+            if tail[-4:] != b"PAR1" or length > entry.size:
+                raise ValueError("it does not end as Parquet does, and may be cut off")
+            yield [b"PAR1", _exactly(entry, entry.size - length, entry.size - len(tail)), tail[-length:]]
+
+        key = shard_cache.key_of("footer", pin_key(self.entry.path), self.entry.size, self.entry.mark)
+        seen = self.findings.seen
+        if (footer := seen.get(key)) is None:
+            footer = pyarrow.parquet.read_metadata(pa.BufferReader(shard_cache.obtain(key, fetch)))
+            if len(seen) < _MOST_FOOTERS:
+                seen[key] = footer
+        return footer
+
+    def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
+        with self.opened() as file:
+            facts = self._footer(file)
+            schema = _open(file, facts).schema_arrow
+        found: list[Extent] = []
+        leaves = _leaves(facts, schema)
+        for group in range(facts.num_row_groups):
+            chunks, rows = _chunks(facts, group), facts.row_group(group).num_rows
+            weight = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
+            gaps = [
+                gap
+                for place, chunk in enumerate(chunks)
+                if (gap := _gap(facts.schema.column(place), chunk, leaves[place]))
+            ]
+            if found and found[-1].bytes + weight < size // 16:  # Very small groups share a piece.
+                last = found.pop()
+                found.append(
+                    Extent(
+                        [*last.span, group],
+                        (last.rows or 0) + rows,
+                        last.bytes + weight,
+                        False,
+                        sorted({*last.gaps, *gaps}),
+                    )
+                )
+            elif rows:
+                found.append(Extent([group], rows, weight, False, gaps))
+        return found, schema
+
+    def enter(self, span: Any, only: Sequence[str] | None) -> Any:
+        with self.opened() as file:
+            facts = self._footer(file)
+            schema = _open(file, facts).schema_arrow
+            leaves, names = _leaves(facts, schema), _wanted(schema, only) or schema.names
+            chunks = [
+                chunk
+                for group in span
+                for name, chunk in zip(leaves, _chunks(facts, group), strict=True)
+                if name in names
+            ]
+            if sum(chunk.total_compressed_size for chunk in chunks) <= PART_BYTES:
+                starts = [
+                    min(filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=0)
+                    for chunk in chunks
+                ]
+                self.entry.preload(
+                    *[(start, start + chunk.total_compressed_size) for start, chunk in zip(starts, chunks, strict=True)]
+                )
+            if not self.findings.has_far_times and _has_far_times(
+                file, facts, span, [name in names for name in leaves]
+            ):
+                self.findings.has_far_times = True
+        return span
 
     def _check_size(self, file: IO[bytes], facts: Any) -> None:
         """Refuses at once what would reach the limit only after filling a disk."""
@@ -42,11 +121,12 @@ class Parquet(BinaryReader):
                     )
 
     def stated_features(self) -> dict[str, Feature]:
-        return self._stated
+        with self.opened() as file:
+            return huggingface.features_of(_open(file, self._footer(file)).schema_arrow)
 
     def spans(self) -> Sequence[Any]:
         with self.opened() as file:
-            facts = _open(file).metadata
+            facts = self._footer(file)
         spans: list[list[int]] = [[]]
         size = 0
         for group in range(facts.num_row_groups):
@@ -56,10 +136,10 @@ class Parquet(BinaryReader):
             size += facts.row_group(group).total_byte_size
         return spans if len(spans) > 1 else [None]
 
-    def blocks(self, span: Any, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+    def blocks(self, span: Any, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
         with self.opened() as file:
-            source = _open(file, None, unit := "us" if self.findings.has_far_times else "ns")
-            facts, columns = source.metadata, [only] if only and only in source.schema_arrow.names else None
+            source = _open(file, self._footer(file), unit := "us" if self.findings.has_far_times else "ns")
+            facts, columns = source.metadata, _wanted(source.schema_arrow, only)
             yield empty_table(source.schema_arrow)
             for group in range(facts.num_row_groups) if span is None else span:
                 # A value that repeats is kept once until its rows have been cut into blocks.
@@ -74,6 +154,38 @@ def _open(file: IO[bytes], facts: Any = None, unit: str = "ns", **options: Any) 
     return pyarrow.parquet.ParquetFile(
         file, metadata=facts, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=unit, **options
     )
+
+
+def _exactly(entry: Entry, start: int, stop: int) -> bytes:
+    own = entry.for_work()
+    own.preload((start, stop))
+    return bytes(own.bytes_at(start, max(0, stop - start)))
+
+
+def _wanted(schema: pa.Schema, only: Sequence[str] | None) -> list[str] | None:
+    """If none is wanted, as when only a folder's column is, one is still read to give the rows."""
+    return only and ([name for name in schema.names if is_wanted(name, only)] or schema.names[:1])  # type: ignore[return-value]
+
+
+def _leaves(facts: Any, schema: pa.Schema) -> list[str]:
+    """The column that each of the file's leaves belongs to."""
+    names = set(schema.names)
+    paths = (facts.schema.column(place).path for place in range(facts.num_columns))
+    return [
+        path if path in names else max((name for name in names if path.startswith(f"{name}.")), key=len)
+        for path in paths
+    ]
+
+
+def _gap(leaf: Any, chunk: Any, column: str) -> str | None:
+    """Within a list, the statistics count an empty one as a gap too."""
+    counts = chunk.statistics
+    is_known = counts is not None and counts.has_null_count
+    if not leaf.max_definition_level or (is_known and not counts.null_count):
+        return None
+    if not is_known:
+        return f"{column}/?"
+    return column if leaf.path == column else f"{column}/{leaf.path.rpartition('.')[2]}"
 
 
 def _chunks(facts: Any, group: int) -> list[Any]:
@@ -103,10 +215,11 @@ def _batches(source: Any, group: int, columns: list[str] | None) -> Iterator[pa.
         source.reader.set_batch_size(max(min(16, most), min(most, 8 * len(batch), fitting)))
 
 
-def _has_far_times(source: Any, leaves: list[int]) -> bool:
-    batches = source.reader.iter_batches(1 << 16, range(source.num_row_groups), leaves) if source.num_row_groups else ()
-    waiting = (column for batch in batches for column in batch.columns)
-    return any(map(_is_far, map(arrow_types.plain, waiting)))
+def _has_far_times(file: IO[bytes], facts: Any, groups: Sequence[int], wanted: Sequence[bool] = ()) -> bool:
+    leaves = [place for place in range(facts.num_columns) if facts.schema.column(place).physical_type == "INT96"]
+    leaves = [place for place in leaves if not wanted or wanted[place]]
+    batches = _open(file, facts, "ms").reader.iter_batches(1 << 16, groups, leaves) if leaves and groups else ()
+    return any(_is_far(arrow_types.plain(column)) for batch in batches for column in batch.columns)
 
 
 def _is_far(array: pa.Array) -> bool:

@@ -14,15 +14,15 @@ from nock.importing import cells, chunks
 from nock.importing.chunks import Span
 from nock.importing.entries import Entry
 from nock.importing.formats import register
-from nock.importing.reader import Reader
+from nock.importing.reader import LineReader
 from nock.importing.report import Report
 
 
-class Lines(Reader):
+class Lines(LineReader):
     def spans(self) -> Sequence[Span]:
         return chunks.spans(self.entry, self.options.encoding)
 
-    def blocks(self, span: Span, known: pa.Schema, only: str | None = None) -> Iterator[pa.Table]:
+    def blocks(self, span: Span, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """An empty line is an example, unless only empty lines follow it."""
         empty, is_last = 0, span is None or span[1] == self.entry.size
         for chunk in chunks.raw_chunks(self.entry, self.options.encoding, span):

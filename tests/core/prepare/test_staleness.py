@@ -129,3 +129,14 @@ def test_a_prepared_source_in_a_bucket_loads_offline(tmp_path, monkeypatch):
     nock.load(url)
     monkeypatch.setenv("NOCK_OFFLINE", "1")
     assert nock.load(url, "train")[0] == {"text": "one"}
+
+
+def test_a_deep_glob_and_a_bucket_are_watched_and_hidden_files_are_not(tmp_path, capsys):
+    memory, url = pytest.importorskip("fsspec").filesystem("memory"), f"memory://{tmp_path.name}/*.txt"
+    for text in ("a", "b", None):
+        write(tmp_path, {"x/y/z/1.txt": text} if text else {"x/.hidden": ""})
+        if text:
+            memory.pipe(url.replace("*", "1"), text.encode())
+        for source in (tmp_path / "**" / "*.txt", url, tmp_path / "x"):
+            assert nock.load(source, "train")[0]["text"] == (text or "b")
+    assert capsys.readouterr().err.count("Imported") == 6

@@ -1,0 +1,222 @@
+"""WebDataset: a tar in which members that follow each other and share a stem are one row."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import json
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from nock import features
+from nock.columns import Blobs, Strings, arrow
+from nock.errors import InvalidValueError, NockError
+from nock.features.feature import Feature
+from nock.features.types import audio
+from nock.importing import formats
+from nock.importing.chunks import CHUNK_BYTES
+from nock.importing.formats import register
+from nock.importing.reader import Extent, Reader, even_spans, is_packed, is_wanted
+
+_NAME = re.compile(r"((?:.*/)?[^./]+)\.([^/]*)", re.DOTALL).fullmatch
+_IS_META = re.compile(r"__[^/]*__($|/)").match
+
+
+class _Member(NamedTuple):
+    start: int  # Of its first header.
+    key: str
+    field: str
+    content: bytes
+
+
+class WebDataset(Reader):
+    fixed_columns, spells_json = False, True
+
+    def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
+        if is_packed(self.entry.name) or self.entry.size < 2 * size:
+            return [Extent(None, None, self.entry.size * (1 + is_packed(self.entry.name)))], None
+        return [Extent(span, None, span[1] - span[0]) for span in even_spans(self.entry.size, size, 512)], None
+
+    def enter(self, span: Any, only: Sequence[str] | None) -> Any:
+        self.entry.preload((span[0], span[1] + (16 << 10)) if span else (0, 4 * CHUNK_BYTES))
+        return span
+
+    def _members(self, span: Any) -> Iterator[_Member]:
+        """A piece starts with the first whole row after the first two members at its offset, and ends likewise.
+
+        The first may have lost its long name, and the second may be in the middle of a row.
+        """
+        start, stop = span or (0, 2**62)
+        with self.entry.open() if start else self.entry.unpacked() as file:
+            first = _header_at(file, start, stop) if start else 0
+            if first is None:
+                return
+            begun, ending = _Boundary(is_passed=not start), _Boundary()
+            for member, header in _walk(file, first, self.entry):
+                if header >= stop and not ending.seen:
+                    place = file.tell()
+                    if not member.start <= (_header_at(file, stop, header + 512) or 0) <= header:
+                        raise InvalidValueError(
+                            f"{self.entry} holds another tar, so it cannot be entered midway. Load it without "
+                            "streaming."
+                        )
+                    file.seek(place)
+                if header >= stop and ending.passes(member):
+                    return
+                if begun.passes(member) and member.key:
+                    yield member
+
+    def blocks(self, span: Any, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        rows: list[dict[str, bytes]] = []
+        size = 0
+        for key, members in itertools.groupby(self._members(span), lambda member: member.key):
+            rows.append(row := {"__key__": key.encode("utf-8", "replace")})
+            for member in members:
+                if member.field in row:
+                    raise InvalidValueError(f"{self.entry} has two members called {key}.{member.field}.")
+                row[member.field], size = member.content, size + len(member.content) + 100
+            if size > CHUNK_BYTES:
+                yield self._table(rows, only)
+                rows, size = [], 0
+        if rows:
+            yield self._table(rows, only)
+
+    def _table(self, rows: list[dict[str, bytes]], only: Sequence[str] | None) -> pa.Table:
+        columns = {}
+        for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
+            if name == "__key__" or is_wanted(name, only):
+                try:
+                    columns[name] = self._column(name, [row.get(name) for row in rows])
+                except (ValueError, EOFError, RecursionError, NockError):
+                    for row in (row for row in rows if name in row):  # One at a time, the error names its member.
+                        try:
+                            self._column(name, [row[name]])
+                        except (ValueError, EOFError, RecursionError, NockError) as error:
+                            raise InvalidValueError(
+                                f"{self.entry}, member {row['__key__'].decode()}.{name}: {error}"
+                            ) from None
+                    raise
+        return pa.table(columns)
+
+    def _column(self, name: str, values: list[bytes | None]) -> pa.Array:
+        """Anything that is not known to be harmless, such as a pickle, stays bytes."""
+        suffix, present = name.rpartition(".")[2], [value for value in values if value is not None]
+        if name not in self.findings.stated and (feature := _feature(suffix, present[0])):
+            self.findings.stated[name] = feature
+        if suffix in ("cls", "cls2", "class", "index", "inx", "id", "count"):
+            array = arrow.to_array(np.array(list(map(int, present)), np.int64))
+        elif suffix == "npy":
+            array = _arrays([np.load(io.BytesIO(value), allow_pickle=False) for value in present])
+        elif suffix in ("__key__", "txt", "text", "transcript", "json", "jsn"):
+            (array := arrow.to_array(Strings.join(present))).validate(full=True)
+            for text in present if suffix in ("json", "jsn") else ():
+                json.loads(text)
+        else:
+            array = arrow.to_array(Blobs.join(present))
+        places = itertools.count()
+        return (
+            array
+            if len(present) == len(values)
+            else array.take(pa.array([None if value is None else next(places) for value in values]))
+        )
+
+
+def _feature(suffix: str, first: bytes) -> Feature | None:
+    if suffix in formats.known()["image"].suffixes:
+        return features.Image()
+    if suffix in formats.known()["audio"].suffixes:
+        samples, rate = audio.read(first, floats=True)
+        return features.Audio(
+            shape=(None, *samples.shape[1:])[: 1 + (samples.shape[1] > 1)], dtype=np.float32, sample_rate=rate
+        )
+    return features.Json() if suffix in ("json", "jsn") else None
+
+
+def _arrays(arrays: list[np.ndarray]) -> pa.Array:
+    """Arrays of one shape have it as theirs. Others are lists."""
+    if len({array.shape for array in arrays}) == 1 and arrays[0].size:
+        return arrow.to_array(np.stack(arrays))
+    kind = pa.from_numpy_dtype(np.result_type(*arrays))
+    for _ in arrays[0].shape:
+        kind = pa.large_list(kind)
+    return pa.array([array.tolist() for array in arrays], kind)
+
+
+class _Boundary:
+    """Follows the members from an offset on, and says when the first row of the piece that starts there has come."""
+
+    def __init__(self, is_passed: bool = False) -> None:
+        self.is_passed, self.seen, self._key = is_passed, 0, ""
+
+    def passes(self, member: _Member) -> bool:
+        self.seen += 1
+        if not self.is_passed and self.seen > 1 and member.key:
+            self._key = self._key or member.key
+            self.is_passed = member.key != self._key
+        return self.is_passed
+
+
+def _is_header(block: bytes) -> bool:
+    """The low half of Adler-32 is one more than the sum of the bytes."""
+    digits = block[148:156].strip(b"\0 ")
+    if len(block) < 512 or not digits.isdigit() or max(digits) > ord("7"):
+        return False
+    return ((zlib.adler32(block) & 0xFFFF) - 1 - sum(block[148:156]) + 256 - int(digits, 8)) % 65521 == 0
+
+
+def _header_at(file: IO[bytes], start: int, stop: int) -> int | None:
+    """The first block from `start` on that is a header."""
+    file.seek(start)
+    for place in range(start, stop, 512):
+        if _is_header(block := file.read(512)):
+            return place
+        if not block:
+            break
+    return None
+
+
+def _walk(file: IO[bytes], place: int, name: object) -> Iterator[tuple[_Member, int]]:
+    """Each member, with the place of its own header. One that is no part of a row has no key.
+
+    tarfile takes 25 microseconds or more for a header, and cannot start in the middle of a file.
+    """
+    if place:
+        file.seek(place)
+    start, extended = place, dict[bytes, bytes]()
+    while (block := file.read(512)) != bytes(512):
+        if not _is_header(block):
+            raise InvalidValueError(f"{name} is cut off, damaged or not a tar, at byte {place:,}.")
+        kind, header = block[156:157], place
+        size = (
+            int.from_bytes(block[125:136], "big") if block[124] == 128 else int(block[124:136].strip(b"\0 ") or b"0", 8)
+        )
+        size = int(extended.get(b"size", size)) if kind not in b"xgLK" else size
+        content = file.read(size)
+        if len(content) < size or len(file.read(-size % 512)) < -size % 512:
+            raise InvalidValueError(f"{name} is cut off, within the member at byte {place:,}.")
+        place += 512 + size + -size % 512
+        if kind == b"x" and (b" path=" in content or b" size=" in content):
+            extended |= dict(re.findall(rb"(?m)^\d+ (path|size)=(.*)$", content))
+        elif kind == b"L":
+            extended[b"path"] = content.rstrip(b"\0")
+        elif kind not in b"xgK":
+            prefix = block[345:500].partition(b"\0")[0] if block[345] and block[257:263] == b"ustar\0" else b""
+            path = (extended.get(b"path") or prefix + b"/" * bool(prefix) + block[:100].partition(b"\0")[0]).decode(
+                "utf-8", "replace"
+            )
+            match = _NAME(path) if kind in b"07\0" and not _IS_META(path) else None
+            yield (
+                (_Member(start, match[1], match[2].lower(), content) if match else _Member(start, "", "", b"")),
+                header,
+            )
+            start, extended = place, {}
+    while not file.seekable() and file.read(1 << 20):  # A compressed stream's checksum is at its end.
+        pass
+
+
+register("webdataset", "tar tgz", rows=WebDataset, is_last_resort=True)

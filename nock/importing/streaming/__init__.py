@@ -1,0 +1,1 @@
+"""Users' files as datasets that are read where they lie."""

@@ -1,0 +1,114 @@
+"""The builder behind `nock.load(source, streaming=True)`."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from nock.errors import InvalidTypeError, InvalidValueError
+from nock.importing import finding
+from nock.importing.builder import Files
+from nock.importing.streaming import origin
+from nock.importing.streaming.plan import StreamPlan
+from nock.pipeline.sources import Source
+from nock.pipeline.streamed import StreamedSource
+from nock.store import reading, splits
+from nock.store.info import DatasetInfo
+from nock.store.pieces import Piece, Share, StreamedTable
+
+
+class StreamedFiles(Files, register=False):
+    """The same files as `Files` would import, read where they lie. To prepare it is to count it."""
+
+    is_streamed = True
+
+    @functools.cached_property
+    def _stream(self) -> StreamPlan:
+        location, options = self._locate(), self._import["options"]
+        if self._max_examples is not None:
+            raise InvalidValueError("A streamed source needs no trial. Use take(n).")
+        found = finding.find(location, self._import["paths"], options, in_place=True)
+        if finding.join_of(found):
+            raise InvalidValueError(
+                f"Each of these {found.kind} files is one example, and such files cannot be streamed. Load them "
+                "without "
+                "streaming, or pack them into WebDataset tars."
+            )
+        return StreamPlan(found, location.folder, self._import["described"])
+
+    @functools.cached_property
+    def info(self) -> DatasetInfo:
+        plan = self._stream
+        info = plan.info(self)
+        info.description = info.description.replace("Imported", "Streamed", 1)
+        info.features, info.data_dir = origin.unchecked(info.features), self.data_dir
+        for name, pieces in self._pieces().items():
+            is_counted = all(piece.rows is not None for piece in pieces)
+            info.splits[name] = splits.SplitInfo(name, sum(piece.rows or 0 for piece in pieces) if is_counted else None)  # type: ignore[arg-type]
+        return info
+
+    def _pieces(self, can_map: bool = False) -> dict[str, list[Piece]]:
+        plan = self._stream
+        pieces: dict[str, list[Piece]] = {str(reader.entry.split): [] for reader in plan.readers}
+        for file, extent in plan.pieces():
+            span = extent.span and [list(each) if isinstance(each, tuple) else each for each in extent.span]
+            pieces[str(plan.readers[file].entry.split)].append(
+                Piece(file, span, extent.rows, extent.bytes, extent.is_mapped and can_map)
+            )
+        return pieces
+
+    def is_prepared(self) -> bool:
+        return self._stream.index.is_counted
+
+    def download_and_prepare(self, *, executor: Any = None, force: bool = False, **unused: Any) -> None:
+        """Counts the rows, on `executor` if one is given, and keeps only a small index."""
+        if force or not self.is_prepared():
+            self._stream.count(executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor)
+            vars(self).pop("info", None)
+
+    def as_dataset(
+        self,
+        split: Any = None,
+        *,
+        batch_size: int | None = None,
+        as_supervised: bool = False,
+        decoders: Any = None,
+        shuffle_files: bool = False,
+        read_config: None = None,
+    ) -> Any:
+        files = origin.Files(self._stream, self.info.features)
+        source = functools.partial(self._source, files, self._pieces(files.can_map()))
+        return reading.as_datasets(source, self.info, split, batch_size, as_supervised, decoders)
+
+    def _source(
+        self, files: origin.Files, pieces: dict[str, list[Piece]], name: str, selection: Any, *shaping: Any
+    ) -> Source:
+        if commit := self._stream.report.commit:
+            name = f"{self.name}@{commit} {selection}"
+        # Here a shard is a piece, and one that has not been counted stands for all of its rows.
+        known = {
+            split: splits.SplitInfo(
+                split, sum(_rows(piece) for piece in own), [splits.Shard("", _rows(piece), 0, "") for piece in own]
+            )
+            for split, own in pieces.items()
+        }
+        is_counted = all(piece.rows is not None for own in pieces.values() for piece in own)
+        if not is_counted and any(mark in str(selection) for mark in "[("):
+            raise InvalidTypeError(
+                f"The slice {selection} needs a length, and the rows of {self.name} have not been counted. Count them "
+                "once with `nock prepare SOURCE --streaming`, or use take and skip."
+            )
+        shares: list[Share] = []
+        for split, start, stop in splits.ranges(selection, known):
+            first, is_whole = 0, (start, stop) == (0, known[split].num_examples)
+            for piece in pieces[split]:
+                low, high = max(start - first, 0), min(stop - first, _rows(piece))
+                # Counting may find a piece empty, and it must keep its place.
+                if is_whole or low < high:
+                    shares.append((piece, low, None if is_whole or high == _rows(piece) else high))
+                first += _rows(piece)
+        return StreamedSource(StreamedTable(name, files, shares, *shaping))  # type: ignore[arg-type]
+
+
+def _rows(piece: Piece) -> int:
+    return 1 if piece.rows is None else piece.rows

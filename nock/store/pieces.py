@@ -1,0 +1,237 @@
+"""A table over files that are read where they lie. Each piece of them becomes Arrow when it is needed."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from nock import columns
+from nock.columns import Column, arrow, tree
+from nock.columns.ragged import offsets_of
+from nock.errors import InvalidValueError, NockError, located
+from nock.features.types.containers import FeaturesDict
+from nock.store import shard_cache
+from nock.store.holding import LEAST_AHEAD, Holder
+from nock.store.reading import StoredTable
+from nock.store.writing import Buffers
+from nock.system import settings
+
+_CHUNK_BYTES = 16 << 20
+_MOST_COPIED = 32 << 20
+
+
+class Piece(NamedTuple):
+    file: int
+    span: Any  # Where it lies in its file, as the file's format counts that.
+    rows: int | None  # None until it has been counted.
+    bytes: int  # About what it takes as Arrow.
+    is_mapped: bool = False  # Whether it is read as it lies, with no copy.
+
+
+Share = tuple[Piece, int, int | None]  # The rows of a piece from a start to a stop, or to its end.
+
+
+class Origin(Protocol):
+    """The files, as the format that they are in reads them."""
+
+    identity: str  # Changes when any of them does.
+    threads: int  # How many pieces are worth making at once.
+    needs_counting: bool  # Whether the files do not state their numbers of rows.
+
+    def key(self, piece: Piece, names: list[str]) -> str:
+        """What the cache knows these columns of a piece by."""
+
+    def blocks(self, piece: Piece, names: list[str]) -> Iterator[dict[str, Any]]:
+        """Those columns, in their stored form."""
+
+    def place(self, piece: Piece) -> str:
+        """The name of its file."""
+
+    def check(self, pieces: Sequence[Piece]) -> None:
+        """Raises an error if the local file of one has changed."""
+
+    def difference(self, identity: str) -> str:
+        """How the files differ from those that had another identity."""
+
+
+class _Loaded(NamedTuple):
+    parts: list[Any]
+    starts: np.ndarray
+
+
+class StreamedTable(StoredTable):
+    is_streamed, is_remote = True, False
+    _state: tuple[Holder[_Loaded], list[Any]] | None = None
+
+    def __init__(
+        self, name: str, origin: Origin, shares: Sequence[Share], features: FeaturesDict, keys: Any, paired: bool
+    ) -> None:
+        self.name, self.supervised_keys, self._paired, self.origin, self.shares = name, keys, paired, origin, shares
+        self._features = FeaturesDict({name: features[name] for _, name in tree.leaves(keys)}) if paired else features
+        self.is_counted, self.needs_counting = (
+            all(piece.rows is not None for piece, _, _ in shares),
+            origin.needs_counting,
+        )
+        self.is_mapped = all(piece.is_mapped for piece, _, _ in shares)
+        self.sizes = [piece.bytes for piece, _, _ in shares]
+        self.starts = offsets_of(
+            [((piece.rows if stop is None else stop) or 0) - start for piece, start, stop in shares]
+        )
+        self.row_bytes = (
+            max(1, sum(self.sizes) // max(1, sum(piece.rows or 0 for piece, _, _ in shares)))
+            if self.is_counted
+            else 1024
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_state"}
+
+    @property
+    def _holder(self) -> Holder[_Loaded]:
+        """It comes with the gatherer that was made last, and the pieces that that one covers."""
+        if self._state is None:
+            load = functools.partial(_load, self.origin, self.shares, list(self._features))
+            self._state = Holder(load, self.sizes, self.origin.threads, LEAST_AHEAD), [None]
+        return self._state[0]
+
+    @functools.cached_property
+    def identity(self) -> str:
+        rows = ascii([(piece.file, piece.span, start, stop) for piece, start, stop in self.shares])
+        return f"{self.origin.identity}_{zlib.crc32(rows.encode()):08x}"
+
+    def difference(self, identity: str) -> str:
+        other = identity.partition("_")[0]
+        return self.origin.difference(other) if other != self.origin.identity else ""
+
+    def select(self, names: list[str]) -> Any:
+        other = copy.copy(self)
+        vars(other).update(_features=FeaturesDict({name: self._features[name] for name in names}), _state=None)
+        return other
+
+    def expect(self, shards: Iterable[int]) -> None:
+        if not self.is_mapped:
+            self._holder.expect(shards)
+
+    def hold(self, count: int) -> None:
+        holder = self._holder
+        holder.keep, holder.most_ahead = max(holder.keep, 2 * count), max(holder.most_ahead, count)
+        holder.forget()
+
+    def lengths(self, pieces: list[int]) -> np.ndarray:
+        return np.array([loaded.starts[-1] for loaded in self._holder.get(pieces)], np.int64)
+
+    def gather(self, rows: np.ndarray) -> Column:
+        if len(self.shares) == 1:
+            return self.gather_from(np.zeros(len(rows), np.int64), rows)
+        which = self.starts.searchsorted(rows, "right") - 1
+        return self.gather_from(which, rows - self.starts[which])
+
+    def view(self, start: int, stop: int) -> Column:
+        index = int(self.starts.searchsorted(start, "right")) - 1
+        return self.view_of(index, start - int(self.starts[index]), stop - int(self.starts[index]))
+
+    def view_of(self, piece: int, start: int, stop: int) -> Column:
+        self.origin.check([self.shares[piece][0]])
+        (loaded,) = self._holder.get([piece])
+        first, last = int(loaded.starts.searchsorted(start, "right")) - 1, int(loaded.starts.searchsorted(stop))
+        bounds = loaded.starts.tolist()
+        cuts = [
+            columns.cut(loaded.parts[part], max(0, start - bounds[part]), min(stop, bounds[part + 1]) - bounds[part])
+            for part in range(first, last)
+        ]
+        try:
+            return self._decoded(columns.concatenate(cuts))
+        except (ValueError, LookupError) as error:
+            cause = error if isinstance(error, NockError) else InvalidValueError(str(error))
+            raise located(cause, self.origin.place(self.shares[piece][0]), InvalidValueError) from None
+
+    def gather_from(self, which: np.ndarray, local: np.ndarray) -> Column:
+        stored = self._stored(which, local)
+        try:
+            return self._decoded(stored)
+        except (ValueError, LookupError):
+            for piece, row in zip(which.tolist(), local.tolist(), strict=True):
+                self.view_of(piece, row, row + 1)  # One row at a time, the error names its file.
+            raise
+
+    def _stored(self, which: np.ndarray, local: np.ndarray) -> Any:
+        holder, needed = self._holder, np.flatnonzero(np.bincount(which))
+        assert self._state
+        if not self.is_mapped and len(needed) > max(holder.keep, 2 * LEAST_AHEAD):
+            return self._in_turns(which, local, needed)
+        self.origin.check([self.shares[index][0] for index in needed[:: 1 + len(needed) // 32].tolist()])
+        last = self._state[1][0]
+        if last is None or (last[0][needed] < 0).any():
+            # Rows drawn from much of a mapped source will soon come from all of it.
+            everything = self.is_mapped and len(needed) > 2 * LEAST_AHEAD
+            before = [] if last is None else np.flatnonzero(last[0] >= 0).tolist()
+            kept = (
+                before
+                if self.is_mapped
+                or (last is not None and (last[0][needed] >= 0).any() and len(before) < holder.keep // 2)
+                else []
+            )
+            last = self._state[1][0] = self._gatherer(
+                list(range(len(self.shares))) if everything else sorted({*needed.tolist(), *kept})
+            )
+        elif not self.is_mapped:
+            holder.touch(needed.tolist())
+        firsts, starts, gather = last
+        return gather(*columns.locate(starts, firsts[which] + local))
+
+    def _gatherer(self, pieces: list[int]) -> tuple[np.ndarray, np.ndarray, columns.Gatherer]:
+        """Where each piece's rows begin among those of these pieces, where each part's do, and what gathers them."""
+        loaded, firsts = self._holder.get(pieces), np.full(len(self.shares), -1)
+        firsts[pieces] = offsets_of([each.starts[-1] for each in loaded])[:-1]
+        parts = [part for each in loaded for part in each.parts]
+        return firsts, offsets_of(list(map(columns.count, parts))), columns.gatherer(parts)
+
+    def _in_turns(self, which: np.ndarray, local: np.ndarray, needed: np.ndarray) -> Any:
+        """Rows from all over the source are read a few pieces at a time, so that memory stays flat."""
+        turns = needed.searchsorted(which) // (2 * LEAST_AHEAD)
+        places = [np.flatnonzero(turns == turn) for turn in range(turns.max() + 1)]
+        joined = columns.concatenate([self._stored(which[chosen], local[chosen]) for chosen in places])
+        return columns.take(joined, np.concatenate(places).argsort())
+
+
+def _load(origin: Origin, shares: Sequence[Share], names: list[str], index: int) -> tuple[_Loaded, int]:
+    piece, start, stop = shares[index]
+    if piece.is_mapped:
+        parts, size = list(origin.blocks(piece, names)), 0
+    else:
+        buffer = shard_cache.obtain(origin.key(piece, names), lambda: _as_file(origin.blocks(piece, names)))
+        # A window may be more than so small a cache holds, and a map would keep an evicted file on the disk.
+        if settings.cache_size() // 24 < buffer.size <= _MOST_COPIED:
+            buffer = pa.py_buffer(buffer.to_pybytes())
+        parts, size = list(map(arrow.from_batch, pa.ipc.open_stream(buffer))) if buffer.size else [], buffer.size
+    starts = offsets_of(list(map(columns.count, parts)))
+    if piece.rows not in (None, starts[-1]):
+        raise InvalidValueError(
+            f"{origin.place(piece)} has {starts[-1]:,} rows in a piece that should have {piece.rows:,}."
+        )
+    if start or stop is not None:
+        bounds = np.clip(
+            [start - starts[:-1], (starts[-1] if stop is None else stop) - starts[:-1]], 0, np.diff(starts)
+        )
+        parts = [columns.cut(part, *cut) for part, cut in zip(parts, bounds.T.tolist(), strict=True) if cut[0] < cut[1]]
+    return _Loaded(parts, offsets_of(list(map(columns.count, parts)))), size
+
+
+def _as_file(blocks: Iterator[dict[str, Any]]) -> Iterator[list[Any]]:
+    """An Arrow stream, in lists of buffers. A piece with no rows has no bytes."""
+    batches, buffers = map(arrow.to_batch, blocks), Buffers()
+    if (first := next(batches, None)) is not None:
+        with pa.ipc.new_stream(buffers, first.schema) as writer:
+            for batch in itertools.chain([first], batches):
+                writer.write_batch(batch)
+                if sum(map(len, buffers)) > _CHUNK_BYTES:
+                    yield list(buffers)
+                    buffers.clear()
+    yield buffers

@@ -1,0 +1,167 @@
+"""The real client of the Hugging Face Hub, against a stand-in on loopback."""
+
+import pytest
+
+import nock
+from tests.builders import parquet, plain, write
+
+NAME = "hf://datasets/owner/data"
+CARD = """---
+configs:
+- config_name: en
+  default: true
+  data_files: [{split: train, path: en/train-*}, {split: test, path: en/test-*}]
+- {config_name: table, data_files: table.csv, sep: ";"}
+dataset_info:
+- config_name: table
+  features: [{name: y, dtype: {class_label: {names: {"0": "no", "1": "yes"}}}}]
+---
+"""
+BIG = parquet({"id": range(100_000)}, row_group_size=1000, compression="none")
+FILES = {
+    "README.md": CARD,
+    "en/train-0.parquet": BIG,
+    "en/test-0.parquet": parquet({"id": [7]}),
+    "table.csv": "x;y\na;yes\nb;no\n",
+}
+
+
+@pytest.fixture
+def repository(tmp_path, host):
+    return write(tmp_path / "owner" / "data", FILES)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_configs_and_splits_come_from_the_readme_on_the_hub_and_in_a_clone(repository, streaming):
+    for source in (NAME, f"{NAME}@main", repository):
+        splits, info = nock.load(source, streaming=streaming, with_info=True)
+        assert {name: len(rows) for name, rows in splits.items()} == {"train": 100_000, "test": 1}
+        assert info.metadata["import"].get("commit") == ("a" * 40 if source != repository else None)
+        assert plain(nock.load(source, "train", config="table", streaming=streaming)) == [
+            {"x": "a", "y": 1},
+            {"x": "b", "y": 0},
+        ]
+    assert plain(nock.load(f"{NAME}/en/test-0.parquet", "train", streaming=streaming)) == [{"id": 7}]
+
+
+@pytest.mark.parametrize(
+    ("files", "splits"),
+    [
+        ("data/train-00000-of-00001 data/hard_test-00000-of-00001", ["train", "hard_test"]),
+        ("training/a dev/b evaluation/c", ["train", "validation", "test"]),
+        ("my_test latest", ["test"]),
+        ("a b", ["train"]),
+    ],
+)
+def test_the_hubs_default_patterns(tmp_path, host, files, splits):
+    write(
+        tmp_path / "owner" / "data",
+        {f"{name}.parquet": parquet({"id": [1]}) for name in files.split()} | {"notes.csv": "a\n1\n"},
+    )
+    assert list(nock.load(NAME, streaming=True)) == splits
+
+
+def test_info_and_show_fetch_next_to_nothing(repository, host, cli):
+    assert "train (100,000)" in cli("info", NAME).output and "row 2" in cli("show", NAME).output
+    assert host.bytes_sent() < len(BIG) / 10
+
+
+def test_a_gated_dataset_needs_a_token(repository, host, monkeypatch):
+    host.token = "hf_secret"
+    with pytest.raises(nock.NockError, match="gated.*HF_TOKEN"):
+        nock.load(NAME, streaming=True)
+    monkeypatch.setenv("HF_TOKEN", host.token)
+    assert nock.load(NAME, "train", streaming=True)[5] == {"id": 5}
+
+
+@pytest.mark.parametrize("switch", ["NOCK_OFFLINE", "HF_HUB_OFFLINE"])
+def test_what_is_cached_serves_offline(repository, monkeypatch, switch):
+    assert (
+        nock.load(NAME, "train", streaming=True)[5] == {"id": 5} and len(nock.load(NAME, "train", config="table")) == 2
+    )
+    monkeypatch.setenv(switch, "1")
+    rows = nock.load(NAME, "train", streaming=True)
+    assert rows[5] == {"id": 5} and len(nock.load(NAME, "train", config="table")) == 2
+    with pytest.raises(nock.NockError, match="offline"):
+        rows[-1]
+
+
+def test_a_state_is_pinned_to_its_commit(repository, host):
+    state, host.commit = iter(nock.load(NAME, "train", streaming=True)).state_dict(), "b" * 40
+    with pytest.raises(nock.NockError, match=f"@{'a' * 40} after its name"):
+        iter(nock.load(NAME, "train", streaming=True)).load_state_dict(state)
+    iter(nock.load(f"{NAME}@{'a' * 40}", "train", streaming=True)).load_state_dict(state)
+
+
+def test_what_cannot_be_loaded_is_explained(repository, tmp_path):
+    write(tmp_path / "owner" / "script", {"script.py": "raise SystemExit", "README.md": "Hello"})
+    write(repository, {"en/test-0.parquet": "version https://git-lfs.github.com/spec/v1\n"})
+    for source, message in (
+        ("hf://datasets/owner/script", "only the loading script script.py"),
+        ("hf://datasets/owner/absent", "not on the Hub, or you may not read it"),
+        (f"{NAME}@absent", "no revision 'absent'"),
+        ("hf://owner/data", "hf://datasets/owner/name"),
+        (repository, "git lfs pull"),
+    ):
+        with pytest.raises(nock.NockError, match=message):
+            nock.load(source, streaming=True)
+
+
+COMPARE = """
+import io, json, sys, datasets, nock, numpy as np, pyarrow as pa, pyarrow.parquet, soundfile
+from tests.builders import picture, plain, sound
+datasets.config.USE_PARQUET_EXPORT = False
+label, n = datasets.ClassLabel(names=["b", "a", "c"]), 30
+features = datasets.Features({
+    "label": label, "tags": datasets.List(label), "image": datasets.Image(), "images": datasets.List(datasets.Image()),
+    "audio": datasets.Audio(sampling_rate=8000, decode=False), "pair": datasets.Translation(["de", "en"]),
+    "many": datasets.TranslationVariableLanguages(["de", "en"]), "grid": datasets.Array2D((2, 2), "int32"),
+    "note": datasets.Value("string"),
+})
+plain_part = {name: feature for name, feature in features.items() if name != "audio"}
+file = lambda k: {"bytes": picture((k, 0, 0), (2 + k % 3, 2)), "path": None}
+written = datasets.Dataset.from_dict({
+    "label": [k % 4 - 1 for k in range(n)], "tags": [[2] * (k % 3) for k in range(n)],
+    "image": [file(k) if k != 20 else None for k in range(n)], "images": [[file(k)] * (k % 3) for k in range(n)],
+    "pair": [{"de": "ja", "en": str(k)} for k in range(n)], "many": [{"de": ["a", "b"], "en": "c"}] * n,
+    "grid": [[[k, 1], [2, 3]] for k in range(n)], "note": [None if k % 7 else "x" for k in range(n)],
+}, datasets.Features(plain_part))
+sounds = pa.array([{"bytes": sound([k, -k]), "path": "a.wav"} for k in range(n)], features["audio"].pa_type)
+table = written.data.table.append_column("audio", sounds).select(list(features))
+written = datasets.Dataset(table.replace_schema_metadata(features.arrow_schema.metadata))
+for split in ("train", "test"):
+    written.to_parquet(f"{sys.argv[1]}/owner/data/data/{split}-00000-of-00001.parquet", batch_size=8)
+datasets.DatasetDict(train=written, test=written).save_to_disk("saved")
+
+def expected(row):
+    samples = soundfile.read(io.BytesIO(row["audio"]["bytes"]), dtype="float32")[0]
+    pictures = {"image": row["image"] and np.asarray(row["image"]), "images": list(map(np.asarray, row["images"]))}
+    return plain(row | pictures | {"audio": samples})
+
+theirs = datasets.load_dataset("owner/data")
+for source in ("hf://datasets/owner/data", f"{sys.argv[1]}/owner/data", "./saved"):
+    for streaming in (True, False):
+        ours, info = nock.load(source, streaming=streaming, with_info=True)
+        assert list(ours) == list(theirs) and info.features["label"].names == info.features["tags"].names == label.names
+        for split in ours:
+            assert plain(ours[split]) == list(map(expected, theirs[split])), (source, streaming)
+print("equal")
+"""
+
+
+@pytest.mark.slow
+def test_every_row_is_what_the_datasets_library_gives(tmp_path, host, python, tmp_path_factory):
+    (tmp_path / "owner" / "data" / "data").mkdir(parents=True)
+    assert python(COMPARE, tmp_path, cwd=tmp_path_factory.mktemp("work")).endswith("equal")
+
+
+@pytest.mark.slow
+def test_tars_are_read_as_the_webdataset_library_reads_them(tmp_path):
+    import webdataset
+
+    with webdataset.ShardWriter(f"{tmp_path}/%03d.tar", maxcount=2000, verbose=0) as writer:
+        for n in range(4000):
+            writer.write({"__key__": f"a/{n}", "cls": n, "txt": "é" * (n % 900), "json": {"n": n}})
+    theirs = webdataset.WebDataset(pattern := f"{tmp_path}/{{000..001}}.tar", shardshuffle=False).decode()
+    ours = nock.load(pattern, "train", streaming=True)
+    assert plain(ours) == [{name: row[name] for name in ("__key__", "cls", "json", "txt")} for row in theirs]
