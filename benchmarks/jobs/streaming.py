@@ -41,7 +41,10 @@ def corpus():
 
 
 def serve():
-    code = "import sys; from tests.hub import Host\nwith Host(sys.argv[1], 0.03) as host: print(host.url, flush=True); sys.stdin.read()"
+    code = (
+        "import sys, tests.hub\n"
+        "with tests.hub.Host(sys.argv[1], 0.03) as host: print(host.url, flush=True); sys.stdin.read()"
+    )
     server = subprocess.Popen(
         [sys.executable, "-c", code, data.WORK], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )
@@ -169,11 +172,12 @@ def _():
 
     url, pool = small_files(), urllib3.PoolManager()
     sizes = {path.name: path.stat().st_size for path in (data.WORK / "small").iterdir()}
-    tails = lambda: (
-        pool.request("GET", url + name, headers={"Range": f"bytes={size - 16384}-"}).data
-        for name, size in sizes.items()
-    )
-    return lambda: [pyarrow.parquet.read_metadata(io.BytesIO(tail)) for tail in tails()]
+
+    def footer(name, size):
+        tail = pool.request("GET", url + name, headers={"Range": f"bytes={size - 16384}-"}).data
+        return pyarrow.parquet.read_metadata(io.BytesIO(tail))
+
+    return lambda: list(itertools.starmap(footer, sizes.items()))
 
 
 resume = Job(

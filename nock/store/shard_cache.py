@@ -143,6 +143,9 @@ def _reserve(root: str, file: IO[bytes], size: int) -> bool:
     with _turn(), locks.hold(root, root, wait=PATIENCE_SECONDS / 4, quiet=True) as held:
         if not held or size > most:
             return False
+        most -= min(
+            most - size, size, most // 4
+        )  # A tool that adds up the files as they come and go may count two for one.
         total = most + 1
         with contextlib.suppress(OSError, ValueError), open(ledger) as note:
             total = int(note.read())
