@@ -73,6 +73,11 @@ def characters(batches):
     return sum(len(text) for batch in batches for text in batch)
 
 
+def once_through(rows):
+    """LitData's dataset is its own iterator, and starts again whenever `islice` asks it for one."""
+    yield from rows
+
+
 def bare():
     import pyarrow.parquet
 
@@ -118,7 +123,9 @@ def _():
     litdata.index_parquet_dataset(str(folder))
 
     def run():
-        rows = iter(litdata.StreamingDataset(str(folder), item_loader=ParquetLoader(low_memory=True), shuffle=True))
+        rows = once_through(
+            litdata.StreamingDataset(str(folder), item_loader=ParquetLoader(low_memory=True), shuffle=True)
+        )
         return iter(lambda: [row["text"] for row in itertools.islice(rows, BATCH)], [])
 
     return run
@@ -254,7 +261,7 @@ def _():
     )
 
     def run():
-        each = iter(rows)
+        each = once_through(rows)
         return map(np.stack, iter(lambda: list(itertools.islice(each, 64)), []))
 
     return run

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
-import os
 import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from nock.download import compression, hub
+from nock.download.resource import pin_key
 from nock.errors import InvalidValueError
 from nock.importing.remote import Blocks, RemoteFile, changed, mark_of_local
 from nock.system import messages, settings
@@ -44,6 +44,10 @@ class Entry(NamedTuple):
     def is_local(self) -> bool:
         return not settings.is_url(self.path)
 
+    @property
+    def version(self) -> str:
+        return f"{pin_key(self.path)} {self.size} {self.mark}"
+
     def open(self) -> IO[bytes]:
         path: str | None = self.path
         if hub.is_hub(self.path):
@@ -76,8 +80,10 @@ class Entry(NamedTuple):
     def check(self) -> None:
         """A remote file is checked with each read."""
         for entry in filter(None, (self, self.companion)) if self.is_local else ():
-            if not os.path.exists(entry.path) or mark_of_local(entry.path) != (entry.size, entry.mark):
-                raise changed(entry.path)
+            with contextlib.suppress(FileNotFoundError):
+                if mark_of_local(entry.path) == (entry.size, entry.mark):
+                    continue
+            raise changed(entry.path)
 
     def unpacked(self) -> IO[bytes]:
         return compression.unpacked(self.open(), self)

@@ -27,6 +27,7 @@ from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions
 from nock.importing.report import Report
 
+MAPPED_FACTOR = 256  # A piece that is mapped costs nothing to fetch, and is quicker to gather from if it is large.
 MOST_EXPANSION = 1000
 FREE_EXPANSION = 16 << 30
 
@@ -42,6 +43,7 @@ class Findings:
     seen: dict[Any, Any] = dataclasses.field(
         default_factory=dict
     )  # What a reader would otherwise fetch for each piece.
+    footers: dict[str, bytes] = dataclasses.field(default_factory=dict)  # The small ones of remote Parquet files.
     has_far_times: bool = False  # Whether Spark's timestamps reach past what nanoseconds can hold.
 
 
@@ -61,6 +63,7 @@ class Reader:
     """Reads one file as Arrow tables."""
 
     untyped = False  # Whether its cells are text, from which types are inferred.
+    is_worth_caching = True
     needs_counting = True  # Whether only reading a file shows its rows and columns.
     spells_json = False  # Whether it gives a column that holds `Json` as JSON text.
     fixed_columns = True  # Whether every row of a file has the same columns.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import itertools
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -24,6 +26,7 @@ from nock.store.writing import Buffers
 from nock.system import settings
 
 _CHUNK_BYTES = 16 << 20
+_CHECK_SECONDS = 0.1
 _MOST_COPIED = 32 << 20
 
 
@@ -33,6 +36,7 @@ class Piece(NamedTuple):
     rows: int | None  # None until it has been counted.
     bytes: int  # About what it takes as Arrow.
     is_mapped: bool = False  # Whether it is read as it lies, with no copy.
+    is_cached: bool = True  # Not if reading it again costs no more than reading a copy would.
 
 
 Share = tuple[Piece, int, int | None]  # The rows of a piece from a start to a stop, or to its end.
@@ -68,6 +72,7 @@ class _Loaded(NamedTuple):
 
 class StreamedTable(StoredTable):
     is_streamed, is_remote = True, False
+    _checked, _last_checked = 0.0, -1
     _state: tuple[Holder[_Loaded], list[Any]] | None = None
 
     def __init__(
@@ -128,8 +133,11 @@ class StreamedTable(StoredTable):
         return np.array([loaded.starts[-1] for loaded in self._holder.get(pieces)], np.int64)
 
     def gather(self, rows: np.ndarray) -> Column:
-        if len(self.shares) == 1:
-            return self.gather_from(np.zeros(len(rows), np.int64), rows)
+        last = self._state and self._state[1][0]
+        if self.is_mapped and last and last[1][-1] == self.starts[-1]:  # Every piece is at hand.
+            self._check(list({int(self.starts.searchsorted(rows[0], "right")) - 1, *range(len(self.shares))[:8]}))
+            with contextlib.suppress(ValueError, LookupError):
+                return self._decoded(last[2](*columns.locate(last[1], rows)))
         which = self.starts.searchsorted(rows, "right") - 1
         return self.gather_from(which, rows - self.starts[which])
 
@@ -137,8 +145,14 @@ class StreamedTable(StoredTable):
         index = int(self.starts.searchsorted(start, "right")) - 1
         return self.view_of(index, start - int(self.starts[index]), stop - int(self.starts[index]))
 
+    def _check(self, pieces: list[int]) -> None:
+        """A map shows a change at once. A copy still has the right rows, so its file is only looked at now and then."""
+        if self.is_mapped or time.monotonic() > self._checked + _CHECK_SECONDS or pieces[0] != self._last_checked:
+            self._checked, self._last_checked = time.monotonic(), pieces[0]
+            self.origin.check([self.shares[index][0] for index in pieces])
+
     def view_of(self, piece: int, start: int, stop: int) -> Column:
-        self.origin.check([self.shares[piece][0]])
+        self._check([piece])
         (loaded,) = self._holder.get([piece])
         first, last = int(loaded.starts.searchsorted(start, "right")) - 1, int(loaded.starts.searchsorted(stop))
         bounds = loaded.starts.tolist()
@@ -166,7 +180,7 @@ class StreamedTable(StoredTable):
         assert self._state
         if not self.is_mapped and len(needed) > max(holder.keep, 2 * LEAST_AHEAD):
             return self._in_turns(which, local, needed)
-        self.origin.check([self.shares[index][0] for index in needed[:: 1 + len(needed) // 32].tolist()])
+        self._check(needed[:: 1 + len(needed) // 32].tolist())
         last = self._state[1][0]
         if last is None or (last[0][needed] < 0).any():
             # Rows drawn from much of a mapped source will soon come from all of it.
@@ -205,6 +219,8 @@ def _load(origin: Origin, shares: Sequence[Share], names: list[str], index: int)
     piece, start, stop = shares[index]
     if piece.is_mapped:
         parts, size = list(origin.blocks(piece, names)), 0
+    elif not piece.is_cached:  # It is in memory, so it counts as large, and is held only while its window is.
+        parts, size = list(origin.blocks(piece, names)), settings.cache_size()
     else:
         buffer = shard_cache.obtain(origin.key(piece, names), lambda: _as_file(origin.blocks(piece, names)))
         # A window may be more than so small a cache holds, and a map would keep an evicted file on the disk.

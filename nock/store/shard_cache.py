@@ -48,6 +48,10 @@ def key_of(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
+def find(key: str) -> pa.Buffer | None:
+    return _mapped(os.path.join(settings.cache_dir(), "shards", f"{key}.arrow"))
+
+
 def obtain(key: str, make: Callable[[], Chunks]) -> pa.Buffer:
     """The bytes that `make` gives, made once and then mapped. They stay readable if their file is evicted."""
     root = os.path.join(settings.cache_dir(), "shards")
@@ -158,6 +162,8 @@ def _reserve(root: str, file: IO[bytes], size: int) -> bool:
             note.write(f"{total + more:20}")
         share(ledger)
         file.truncate(size)
+        with contextlib.suppress(AttributeError, OSError):  # Where there is such a call, it makes the writing quicker.
+            os.posix_fallocate(file.fileno(), 0, size)
     return True
 
 

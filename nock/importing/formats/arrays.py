@@ -22,7 +22,7 @@ from nock.importing.chunks import CHUNK_BYTES
 from nock.importing.entries import Entry
 from nock.importing.formats import register
 from nock.importing.options import ImportOptions
-from nock.importing.reader import BinaryReader, Extent, Reader, even_spans, is_packed
+from nock.importing.reader import MAPPED_FACTOR, BinaryReader, Extent, Reader, even_spans, is_packed
 from nock.importing.report import Report
 
 _SPLIT = r"(?i)^(train|test|val|valid|validation)_|_(train|test|val|valid|validation)$"
@@ -104,7 +104,7 @@ class NumPy(BinaryReader):
             ], schema
         shape, dtype, _ = layout
         width, schema = math.prod(shape[1:]) * dtype.itemsize, next(self.blocks((0, 0), pa.schema([]))).schema
-        spans = even_spans(shape[0], size // width) if shape[0] else []
+        spans = even_spans(shape[0], size * (MAPPED_FACTOR if self.entry.is_local else 1) // width) if shape[0] else []
         return [
             Extent(span, span[1] - span[0], (span[1] - span[0]) * width, self.entry.is_local) for span in spans
         ], schema

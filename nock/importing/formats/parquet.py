@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nock.columns import arrow_types
-from nock.download.resource import pin_key
 from nock.features.feature import Feature
 from nock.importing import huggingface
 from nock.importing.chunks import CHUNK_BYTES, PART_BYTES
@@ -19,7 +18,7 @@ from nock.importing.reader import FREE_EXPANSION, BinaryReader, Extent, empty_ta
 from nock.importing.report import Report
 from nock.store import shard_cache
 
-_TAIL_BYTES = 4096
+_TAIL_BYTES = 6 << 10
 _MOST_FOOTERS = 256  # Kept parsed.
 _NANOSECOND_RANGE = 2**63 // 10**6  # In milliseconds.
 
@@ -32,27 +31,29 @@ class Parquet(BinaryReader):
             self._check_size(file, facts)
 
     def _footer(self, file: IO[bytes]) -> Any:
-        """That of a remote file is kept in the cache, so that it is fetched once."""
         import pyarrow.parquet
 
-        if self.entry.is_local or is_packed(self.entry.name):
-            return pyarrow.parquet.read_metadata(file)
-
-        def fetch() -> Iterator[list[bytes]]:
-            entry = self.entry
-            tail = _exactly(entry, max(0, entry.size - _TAIL_BYTES), entry.size)
-            length = int.from_bytes(tail[-8:-4], "little") + 8
-            if tail[-4:] != b"PAR1" or length > entry.size:
-                raise ValueError("it does not end as Parquet does, and may be cut off")
-            yield [b"PAR1", _exactly(entry, entry.size - length, entry.size - len(tail)), tail[-length:]]
-
-        key = shard_cache.key_of("footer", pin_key(self.entry.path), self.entry.size, self.entry.mark)
-        seen = self.findings.seen
+        seen, key = self.findings.seen, ("footer", self.entry.path)
         if (footer := seen.get(key)) is None:
-            footer = pyarrow.parquet.read_metadata(pa.BufferReader(shard_cache.obtain(key, fetch)))
+            is_near = self.entry.is_local or is_packed(self.entry.name)
+            footer = pyarrow.parquet.read_metadata(file if is_near else pa.BufferReader(self._remote_footer()))
             if len(seen) < _MOST_FOOTERS:
                 seen[key] = footer
         return footer
+
+    def _remote_footer(self) -> Any:
+        """It is fetched once. A small one is then kept in the index, and a large one in the cache."""
+        entry, small = self.entry, self.findings.footers
+        name = entry.version
+        key = shard_cache.key_of("footer", name)
+        if (kept := small.get(name) or shard_cache.find(key)) is not None:
+            return kept
+        tail = _exactly(entry, max(0, entry.size - _TAIL_BYTES), entry.size)
+        length = int.from_bytes(tail[-8:-4], "little") + 8
+        if tail[-4:] != b"PAR1" or length > entry.size:
+            raise ValueError("it does not end as Parquet does, and may be cut off")
+        footer = b"PAR1" + _exactly(entry, entry.size - length, entry.size - len(tail)) + tail[-length:]
+        return small.setdefault(name, footer) if length <= _TAIL_BYTES else shard_cache.obtain(key, lambda: [[footer]])
 
     def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
         with self.opened() as file:
@@ -201,7 +202,8 @@ def _repeating(facts: Any, group: int, least: int) -> list[int]:
         and chunk.has_dictionary_page
         and facts.schema.column(place).logical_type.type in ("STRING", "NONE")
         and chunk.num_values * chunk.total_uncompressed_size > least
-        and chunk.total_uncompressed_size < 4 * CHUNK_BYTES + 4 * chunk.num_values
+        and chunk.total_compressed_size - (chunk.data_page_offset - chunk.dictionary_page_offset)
+        < 4096 + 4 * chunk.num_values
     ]
 
 
@@ -209,7 +211,7 @@ def _batches(source: Any, group: int, columns: list[str] | None) -> Iterator[pa.
     """They start small and grow while they are light, since a row's size in the file says little of that in memory."""
     facts = source.metadata.row_group(group)
     most = max(1, min(65_536, facts.num_rows * CHUNK_BYTES // max(1, facts.total_byte_size)))
-    for batch in source.iter_batches(min(256, most), [group], columns):
+    for batch in source.iter_batches(min(1024, most), [group], columns):
         yield batch
         fitting = len(batch) * 4 * CHUNK_BYTES // max(1, batch.nbytes)
         source.reader.set_batch_size(max(min(16, most), min(most, 8 * len(batch), fitting)))

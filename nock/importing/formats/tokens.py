@@ -15,7 +15,7 @@ from nock.columns.ragged import offsets_of, ragged_of
 from nock.errors import InvalidValueError
 from nock.importing.chunks import CHUNK_BYTES
 from nock.importing.formats import register
-from nock.importing.reader import BinaryReader, Extent, even_spans
+from nock.importing.reader import MAPPED_FACTOR, BinaryReader, Extent, even_spans
 from nock.importing.report import Report
 
 _LLM_C = {(20240520, 1): "uint16", (20240801, 7): "uint32"}  # By magic number and version.
@@ -114,7 +114,7 @@ class Tokens(BinaryReader):
         return even_spans(rows, size // width) if rows else [], width
 
     def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
-        spans, width = self._spans(size)
+        spans, width = self._spans(size * (MAPPED_FACTOR if self.entry.is_local else 1))
         found = [Extent(span, span[1] - span[0], (span[1] - span[0]) * width, self.entry.is_local) for span in spans]
         return found, self._rows(0, 0).schema
 

@@ -37,6 +37,10 @@ class _Member(NamedTuple):
 class WebDataset(Reader):
     fixed_columns, spells_json = False, True
 
+    @property
+    def is_worth_caching(self) -> bool:  # type: ignore[override]
+        return not self.entry.is_local or is_packed(self.entry.name)
+
     def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
         if is_packed(self.entry.name) or self.entry.size < 2 * size:
             return [Extent(None, None, self.entry.size * (1 + is_packed(self.entry.name)))], None

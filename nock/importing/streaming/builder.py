@@ -53,7 +53,14 @@ class StreamedFiles(Files, register=False):
         for file, extent in plan.pieces():
             span = extent.span and [list(each) if isinstance(each, tuple) else each for each in extent.span]
             pieces[str(plan.readers[file].entry.split)].append(
-                Piece(file, span, extent.rows, extent.bytes, extent.is_mapped and can_map)
+                Piece(
+                    file,
+                    span,
+                    extent.rows,
+                    extent.bytes,
+                    extent.is_mapped and can_map,
+                    plan.readers[file].is_worth_caching,
+                )
             )
         return pieces
 

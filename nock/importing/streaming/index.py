@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import dataclasses
+import functools
 import json
 import zlib
 from typing import Any
@@ -49,6 +50,7 @@ class Index:
             "types": _spelt(pa.schema(shape.types.items())),
             "stated": serial.to_json(shape.stated),
             "json": sorted(findings.json),
+            "footers": {name: base64.b64encode(footer).decode() for name, footer in dict(findings.footers).items()},
             "bare": sorted(findings.bare),
             "has_far_times": findings.has_far_times,
             "classes": getattr(classes, "names", None),
@@ -62,9 +64,11 @@ class Index:
         shape.types = {field.name: field.type for field in schema_of(self.columns["types"])}
         shape.stated.update({name: serial.from_json(each) for name, each in self.columns["stated"].items()})
         findings.json, findings.bare = set(self.columns["json"]), set(self.columns["bare"])
+        findings.footers.update({name: base64.b64decode(text) for name, text in self.columns["footers"].items()})
         findings.has_far_times = self.columns["has_far_times"]
 
 
+@functools.lru_cache(1 << 16)
 def key_of(entry: Entry) -> str:
     """Its name, size and mark. Where it lies does not count, so a source may move."""
     return json.dumps(

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from nock import features, kernel
+from nock import features
 from nock.columns import Blobs, Column, arrow, arrow_types
 from nock.download.resource import pin_key
 from nock.errors import InvalidValueError, NockError
@@ -25,7 +25,7 @@ from nock.store import shard_cache
 from nock.store.pieces import Piece
 
 _CONVERSION = 1  # It goes up whenever the same piece would be converted differently.
-_REMOTE_THREADS = 8
+_THREADS = 8  # Each spends much of its time waiting: for a server, or for its turn at the interpreter.
 
 
 class _UncheckedImage(features.Image):
@@ -55,7 +55,7 @@ class Files:
     def __init__(self, plan: StreamPlan, columns: FeaturesDict) -> None:
         self.plan, self.columns, self.identity = plan, copy.deepcopy(columns), plan.identity
         self.needs_counting = plan.readers[0].needs_counting
-        self.threads = kernel.cores() if plan.is_local else _REMOTE_THREADS
+        self.threads = _THREADS
         self._findings = surveying.apart(plan.findings)
         self._shape = copy.deepcopy(plan.shape)
         names = [name for path, _ in leaves(columns) for name in path]

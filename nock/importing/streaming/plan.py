@@ -192,6 +192,9 @@ class StreamPlan(TablePlan):
         reader = copy.copy(self.readers[file])
         reader.findings = surveying.apart(self.findings)
         reader.findings.seen = {}
+        reader.findings.footers = {
+            name: kept for name in [reader.entry.version] if (kept := self.findings.footers.get(name))
+        }
         return reader
 
     def count(self, executor: Executor | None) -> None:
