@@ -49,7 +49,8 @@ def serve():
         [sys.executable, "-c", code, data.WORK], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )
     atexit.register(server.kill)
-    os.environ.pop("NOCK_OFFLINE", None)
+    for name in ("NOCK_OFFLINE", "HF_HUB_OFFLINE"):  # They would block loopback too.
+        os.environ.pop(name, None)
     return server.stdout.readline().strip()
 
 

@@ -8,23 +8,25 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from nock import columns
 from nock.columns import tree
+from nock.columns.ragged import Ragged, ragged_of
 from nock.columns.spec import Spec, is_json
 from nock.core.cache_types import Kinds
 from nock.core.prepare.fingerprint import PYTHON, Fingerprint
 from nock.core.prepare.tasks import read_shard
 from nock.errors import DamagedDataError, InvalidTypeError, InvalidValueError, NockError
 from nock.features import serial
+from nock.features.feature import Feature
 from nock.features.types.containers import FeaturesDict
 from nock.features.types.tensor import Tensor
-from nock.pipeline.iterator import DatasetIterator
-from nock.pipeline.node import Node
+from nock.pipeline.iterator import draws_of
+from nock.pipeline.node import REQUEST_ROWS, Block, Node, Pass, Request, Rows, as_uncounted
 from nock.pipeline.sources import Feed, Source
 from nock.store import files, manifest
 from nock.store.reading import StoredTable
@@ -85,23 +87,50 @@ def _discard(location: str, pid: int) -> None:
 
 def _code(node: Node, portable: bool = False) -> Fingerprint:
     code = Fingerprint(portable=portable)
-    for index, step in enumerate(node.walk()):
+    # A key does not depend on whether a length has been found since.
+    unplanned = as_uncounted(node, [step for step in node.walk() if step.may_be_stream])
+    for index, (step, twin) in enumerate(zip(node.walk(), unplanned.walk(), strict=True)):
         features = getattr(step.table, "_features", None) if isinstance(step, Source) else None
         source = getattr(step.produce, "source", None) if isinstance(step, Feed) else None
         function = getattr(step, "function", None)
         own = getattr(function, "__self__", None) is step
         code.add(
-            str(index), (step.label, str(step), step.rank, step.length, features, source, None if own else function)
+            str(index), (step.label, str(step), step.rank, twin.length, features, source, None if own else function)
         )
     return code
 
 
-def _chunks(node: Node) -> Iterator[list[Any]]:
-    elements, most = DatasetIterator(node, counts=False), 16
-    while chunk := list(itertools.islice(elements, most)):
-        weight = sum(getattr(leaf, "nbytes", 64) for _, leaf in tree.leaves(chunk[0]))
-        most = max(1, min(1024, _CHUNK_BYTES // max(1, weight)))
-        yield chunk
+def _chunks(node: Node) -> Iterator[Block]:
+    """Whole columns where the pipeline gives those, and otherwise lists of elements."""
+    run, most = Pass(draws_of(node)), 16
+    try:
+        if node.length is None:
+            blocks: Iterable[Block] = ([element] for element, _ in run.scan(node, None, 0))
+        else:
+            starts = range(0, node.length, REQUEST_ROWS)
+            blocks = run.read(
+                node, (Request(np.arange(start, min(start + REQUEST_ROWS, node.length)), 0) for start in starts)
+            )
+        for is_columnar, group in itertools.groupby(
+            blocks, lambda block: isinstance(block, Rows) and _is_plain(block.columns)
+        ):
+            if is_columnar:
+                yield from group
+                continue
+            elements = itertools.chain.from_iterable(group)
+            while chunk := list(itertools.islice(elements, most)):
+                weight = sum(getattr(leaf, "nbytes", 64) for _, leaf in tree.leaves(chunk[0]))
+                most = max(1, min(1024, _CHUNK_BYTES // max(1, weight)))
+                yield chunk
+    finally:
+        run.close()
+
+
+def _is_plain(held: Any) -> bool:
+    found: list[Any] = []
+    tree.map_leaves(found.append, held)
+    is_whole = len(found) == len(list(tree.leaves(held)))  # Records that may be missing have a leaf more.
+    return is_whole and all(isinstance(getattr(leaf, "values", leaf), np.ndarray) for leaf in found)
 
 
 class _Columns:
@@ -115,10 +144,15 @@ class _Columns:
         self.kinds: dict[str, Kinds] = {}
         self.shapes: dict[str, set[Any]] = {}
 
-    def of(self, elements: list[Any]) -> dict[str, list[Any]]:
+    def of(self, elements: Any) -> dict[str, list[Any]]:
         held: dict[str, list[Any]] = {}
         self.specs = self.node.spec  # A map learns its own as it runs.
-        self.layout = self._apart(elements, self.layout, (), held)
+        if isinstance(elements, Rows) and all(spec is not None for _, spec in tree.leaves(self.specs)):
+            self.layout = tree.map_across(
+                lambda path, found: self._column(path, found[0], tree.at(self.specs, path), held), [elements.columns]
+            )
+        else:
+            self.layout = self._apart(list(elements), self.layout, (), held)
         for name in self.kinds.keys() - held.keys():  # It was all gaps, and has turned out to be a dict.
             held[name] = [None] * len(elements)
         return held
@@ -165,7 +199,7 @@ def _write(folder: Folder, node: Node, keys: dict[str, str]) -> dict[str, Any]:
             for name in map(str, range(len(held))):
                 with _naming(found, name):
                     gap = [None] * (is_late and name not in before and found.kinds[name].declared is None)
-                    features[name] = found.kinds[name].feature([*held[name], *gap])
+                    features[name] = found.kinds[name].feature([*held[name], *gap] if gap else held[name])
             if is_late and features != before:
                 shards = writer.finish()
                 writer = ShardWriter(folder, f"cache-{next(rounds):05}", SHARD_BYTES, background)
@@ -187,6 +221,7 @@ def _write(folder: Folder, node: Node, keys: dict[str, str]) -> dict[str, Any]:
         "fixed": {
             name: fixed[name] for path, name in found.names.items() if name in fixed and not _declared(node, path)
         },
+        "widened": [name for name, kinds in found.kinds.items() if kinds.is_narrowed],
         "features": serial.to_json(FeaturesDict(features)),
         "splits": {"cache": {"shards": [shard._asdict() for shard in shards]}},
     }
@@ -248,6 +283,23 @@ class _Stacked(Tensor):
         return np.reshape(values, (len(rows), *self._shape))
 
 
+class _Widened(Feature):
+    """Ids that were int64, and are stored in the narrowest type that holds them."""
+
+    def __init__(self, stored: Feature) -> None:
+        self.stored = stored
+
+    @property
+    def value_spec(self) -> Any:
+        return Spec(self.stored.shape, np.dtype(np.int64))
+
+    def decode_column(self, stored: Any) -> Any:
+        rows: Any = self.stored.decode_column(stored)
+        return (
+            ragged_of(rows.values.astype(np.int64), rows.offsets) if isinstance(rows, Ragged) else rows.astype(np.int64)
+        )
+
+
 class _CachedTable(StoredTable):
     layout: Any
 
@@ -266,6 +318,8 @@ class _CachedTable(StoredTable):
 def _table(folder: Folder, stored: dict[str, Any], node: Node) -> StoredTable:
     features = dict(serial.from_json(stored["features"]))
     features |= {name: _Stacked(shape=shape, dtype=features[name].dtype) for name, shape in stored["fixed"].items()}
+    for name in stored.get("widened", ()):
+        features[name] = _Widened(features[name])
     shards: list[Shard] = manifest.shards_of(stored)
     keys = next((step.table.supervised_keys for step in node.walk() if isinstance(step, Source)), None)
     table = _CachedTable("cache()", folder, [(shard, 0, shard.rows) for shard in shards], FeaturesDict(features), keys)

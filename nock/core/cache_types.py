@@ -20,13 +20,28 @@ class Kinds:
 
     def __init__(self, declared: Spec | None) -> None:
         self.declared, self._examples = declared, dict[Any, Any]()
+        self.is_narrowed, self._range = False, (0, 0)  # Sequences of int64 are stored in as few bytes as hold them.
+
+    def _narrowest(self, values: Any) -> Any:
+        ids = (
+            values.values
+            if isinstance(values, Ragged)
+            else np.concatenate([np.zeros(0, np.int64), *filter(len, values)])
+        )
+        self._range = min(self._range[0], int(ids.min(initial=0))), max(self._range[1], int(ids.max(initial=0)))
+        fitting = (
+            each
+            for each in ("uint16", "int16", "int32")
+            if np.iinfo(each).min <= self._range[0] and self._range[1] <= np.iinfo(each).max
+        )
+        return next(fitting, "int64")
 
     def is_blank(self) -> bool:
         return all(value is None for value in self._examples.values())
 
     def feature(self, values: list[Any]) -> Feature:
         """An axis is fixed only if the pipeline says so."""
-        declared = self.declared
+        declared, self.is_narrowed = self.declared, False
         if declared is None or declared.optional or not self._examples:
             self._examples |= {_kind(value): value for value in values}
         seen = list(self._examples.values())
@@ -39,6 +54,11 @@ class Kinds:
             for _ in spec.shape:
                 items = Sequence(items)
             return Optional(items) if has_gaps and spec.shape else items
+        self.is_narrowed = (
+            spec.shape == (None,) and spec.dtype == np.int64 and not (spec.optional or has_gaps or is_nested)
+        )
+        if self.is_narrowed:
+            return Tensor(shape=spec.shape, dtype=self._narrowest(values))
         feature: Any = Tensor(shape=spec.shape[is_nested:], dtype=spec.dtype)
         feature = Sequence(feature) if is_nested else feature
         return Optional(feature) if spec.optional or has_gaps else feature

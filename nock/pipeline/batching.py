@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,8 +14,9 @@ from nock import columns
 from nock.columns import tree
 from nock.columns.ragged import Ragged
 from nock.columns.spec import Spec, Specs, map_known, varying_axes
-from nock.errors import InvalidValueError
+from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Batches, Block, Node, Pass, Request, Rows, Scan, with_history
+from nock.pipeline.reindex import Slice
 
 
 class Batch(Node):
@@ -40,6 +42,13 @@ class Batch(Node):
 
     def rows_of(self, batches: np.ndarray, size: int) -> np.ndarray:
         return (batches[:, None] * self.size + np.arange(size)).reshape(-1)  # type: ignore[no-any-return]
+
+    def starting_at(self, done: int) -> Node:
+        """The batches of the elements that are left after `done`."""
+        return Batch(Slice(self.parent, "", start=done), self.size, self.drop_remainder)
+
+    def elements_in(self, batches: int, done: int = 0) -> int:
+        return done + batches * self.size
 
     def _expand(self, requests: Iterable[Request], plan: deque[list[int]]) -> Iterator[Request]:
         """Requests for the rows of batches. `plan` is told `[size, number of batches]` for each."""
@@ -77,6 +86,11 @@ class Batch(Node):
                 yield batches
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
+        if self.parent.length is not None:  # A pass that has changed its batch size goes on from an element.
+            done = cursor or 0
+            batches = run.scan(self.starting_at(done), None, epoch)
+            yield from ((batch, self.elements_in(count, done)) for batch, count in batches)
+            return
         elements = run.scan(self.parent, cursor, epoch)
         while chunk := list(itertools.islice(elements, self.size)):
             if len(chunk) == self.size or not self.drop_remainder:
@@ -86,13 +100,39 @@ class Batch(Node):
 class DistributedBatch(Batch):
     """One rank's share of each global batch. The label leaves out rank and world size, so any rank's state fits."""
 
+    done = 0  # Elements that were given before its first batch.
+
     def __init__(self, parent: Node, global_size: int, world_size: int, rank: int, drop_remainder: bool) -> None:
-        self.total = parent.length if parent.length == ENDLESS else parent.finite_length("distributed_batch")
+        self.total = self._total(parent)
         super().__init__(parent, global_size, drop_remainder)
         self.label = f"distributed_{self.label}"
         self.global_size, self.world_size, self.rank = global_size, world_size, rank
         self.size, self.remainder = global_size // world_size, 0
-        _add_valid(parent.spec, None)
+        add_valid(parent.spec, None)
+
+    def _total(self, parent: Node) -> int:
+        if parent.length is None and not any(node.needs_counting and node.length is None for node in parent.walk()):
+            cause = next(node for node in parent.walk() if node.length is None)
+            raise InvalidTypeError(
+                f"distributed_batch needs a known length, which there is not after {cause}. Call .cache() after that "
+                "step, or add .repeat() and give distributed_batch lanes=."
+            )
+        return ENDLESS if parent.length == ENDLESS else parent.finite_length("distributed_batch")
+
+    def starting_at(self, done: int) -> Node:
+        other = copy.copy(self)
+        steps, left = divmod(max(0, self.total - done), self.global_size)
+        other.done, other.length = (
+            done,
+            ENDLESS if self.total == ENDLESS else steps + bool(left and not self.drop_remainder),
+        )
+        return other
+
+    def elements_in(self, batches: int, done: int = 0) -> int:
+        return done + batches * self.global_size
+
+    def _valid(self, step: int) -> np.ndarray:
+        return self._positions(step) < self.total
 
     def __repr__(self) -> str:
         return f"{self.label[:-1]}, world_size={self.world_size}, rank={self.rank})"
@@ -100,10 +140,10 @@ class DistributedBatch(Batch):
     @property
     def spec(self) -> Specs:
         inner = super().spec
-        return None if self.parent.spec is None else _add_valid(inner, Spec((self.size,), np.dtype(bool)))
+        return None if self.parent.spec is None else add_valid(inner, Spec((self.size,), np.dtype(bool)))
 
     def _positions(self, steps: Any) -> np.ndarray:
-        return steps * self.global_size + self.rank * self.size + np.arange(self.size)  # type: ignore[no-any-return]
+        return self.done + steps * self.global_size + self.rank * self.size + np.arange(self.size)  # type: ignore[no-any-return]
 
     def rows_of(self, batches: np.ndarray, size: int) -> np.ndarray:
         # Padding is real rows from the start of the epoch, so that it has every shape and range that data has.
@@ -113,10 +153,10 @@ class DistributedBatch(Batch):
         requests, seen = with_history(requests)
         steps = itertools.chain.from_iterable(request.rows.tolist() for request in seen)
         for block in super().read(requests, run):
-            yield [_add_valid(batch, self._positions(next(steps)) < self.total) for batch in block]
+            yield [add_valid(batch, self._valid(next(steps))) for batch in block]
 
 
-def _add_valid(batch: Any, valid: Any) -> Any:
+def add_valid(batch: Any, valid: Any) -> Any:
     if not isinstance(batch, Mapping):
         return (*batch, valid) if isinstance(batch, tuple) else (batch, valid)
     if "valid" in batch:

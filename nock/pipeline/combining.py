@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
@@ -15,6 +16,7 @@ from nock.columns.ragged import offsets_of
 from nock.columns.spec import Spec, Specs
 from nock.errors import InvalidValueError, brief
 from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Rows, Scan
+from nock.pipeline.reindex import Slice
 
 _MOST_NESTED = 100  # A longer chain of `concatenate` is made flat. A shorter one keeps the steps that its states name.
 _SHARES = 1 << 20  # Weights are kept to about six digits.
@@ -139,6 +141,7 @@ class Mix(Interleave):
     Any position is found by arithmetic, so a mixture can be indexed, shuffled and given to ranks.
     """
 
+    origin: tuple[int, list[int]] | None = None  # Where these weights took over, and what each parent had given.
     _leftovers: tuple[np.ndarray, np.ndarray] | None = None  # The first position and row of each parent's.
 
     def __init__(self, parents: Sequence[Node], weights: Sequence[float]) -> None:
@@ -157,7 +160,7 @@ class Mix(Interleave):
         self.shares = (
             [int(weight) for weight in weights if weight] if whole else [max(1, round(w * 10**6)) for _, w in used]
         )
-        self.length = self._length() if all(parent.length is not None for parent in self.parents) else None
+        self.length = self.full_length() if all(parent.length is not None for parent in self.parents) else None
         if self.length not in (None, ENDLESS):
             self._add_leftovers([weight for _, weight in used])
 
@@ -166,14 +169,29 @@ class Mix(Interleave):
         lengths = np.array([parent.length for parent in self.parents])
         if lengths.max() < ENDLESS and np.allclose(weights, lengths / max(1, lengths.sum()), 1e-6, 0):
             assert self.length is not None
-            rest, taken = self.length, []
-            for index, share in enumerate(self.shares):
-                taken.append(-(-rest * share // sum(self.shares[index:])))
-                rest -= taken[-1]
+            taken = self.taken(self.length)
             self._leftovers = self.length + offsets_of(lengths - taken), np.array(taken)
             self.length = int(lengths.sum())
 
-    def _length(self) -> int:
+    def taken(self, position: int) -> list[int]:
+        """How many elements each parent has given before a position."""
+        start, before = self.origin or (0, [0] * len(self.shares))
+        late = np.arange(self._leftovers[0][0], position) if self._leftovers and not self.origin else np.zeros(0, int)
+        rest, taken = position - start - len(late), []
+        for index, share in enumerate(self.shares):
+            taken.append(-(-rest * share // sum(self.shares[index:])))
+            rest -= taken[-1]
+        return (np.add(before, taken) + np.bincount(self.choose(late)[0], minlength=len(taken))).tolist()  # type: ignore[no-any-return]
+
+    def starting_at(self, position: int, taken: list[int]) -> Mix:
+        """The mixture that goes on from a position, with its own weights, after each parent has given so many."""
+        other = copy.copy(self)
+        other.parents = tuple(Slice(parent, "", start=count) for parent, count in zip(self.parents, taken, strict=True))
+        length = min(ENDLESS, position + other.full_length())
+        other.parents, other.origin, other.length = self.parents, (position, taken), length
+        return other
+
+    def full_length(self) -> int:
         """The first position whose parent has run out."""
         end, rest = ENDLESS, 0
         for parent, share in zip(reversed(self.parents), reversed(self.shares), strict=True):
@@ -185,7 +203,7 @@ class Mix(Interleave):
         return end
 
     def choose(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        which, rows = np.zeros_like(positions), positions.copy()
+        which, rows = np.zeros_like(positions), positions - (self.origin[0] if self.origin else 0)
         for index, share in enumerate(self.shares[:-1]):
             total, here = sum(self.shares[index:]), np.flatnonzero(which == index)
             laps, place = np.divmod(rows[here], total)
@@ -194,7 +212,9 @@ class Mix(Interleave):
             taken += laps * share
             rows[here] = np.where(passed, rows[here] - taken, taken)
             which[here] += passed
-        if self._leftovers:
+        if self.origin:
+            rows += np.array(self.origin[1])[which]
+        elif self._leftovers:
             starts, firsts = self._leftovers
             late = positions >= starts[0]
             which[late] = starts.searchsorted(positions[late], "right") - 1
@@ -218,7 +238,7 @@ class Zip(Node):
         super().__init__(*parents)
         self.label = f"zip({len(parents)} datasets)"
         lengths = [parent.length for parent in parents if parent.length is not None]
-        if len(set(lengths) - {ENDLESS}) > 1:
+        if len(set(lengths) - {ENDLESS}) > 1 and not any(node.was_stream for node in self.walk()):
             raise InvalidValueError(
                 f"zip would drop elements: the lengths are {lengths}. Cut the longer with .take(n)."
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,6 +93,18 @@ class Dataset:
             run.close()
         return next(iter(blocks[0])) if single else node.join(blocks)
 
+    def __getitems__(self, rows: Sequence[int]) -> list[Any]:
+        """The elements at these rows, from one gather. A PyTorch `DataLoader` asks for a batch this way."""
+        chosen, run = _rows(list(rows), self._node.finite_length("Indexing"))[0], Pass({})
+        try:
+            return [
+                each
+                for block in run.read(self._node, [Request(chosen, 0, len(chosen))] * bool(len(chosen)))
+                for each in block
+            ]
+        finally:
+            run.close()
+
     @property
     def element_spec(self) -> Any:
         """The shape and dtype of each leaf of an element. What a `map` makes is None."""
@@ -142,7 +154,10 @@ class Dataset:
 
             kind = functools.partial(WindowShuffle, window=shard_window)
             options += f", shard_window={shard_window}"
-        if node := _beneath(self._node, lambda parent: kind(parent, f"shuffle({options})", randomness)):
+        keeps_buffer = buffer_size and any(node.was_stream for node in self._node.walk())
+        if not keeps_buffer and (
+            node := _beneath(self._node, lambda parent: kind(parent, f"shuffle({options})", randomness))
+        ):
             return Dataset(node)
         if buffer_size is None:
             raise InvalidValueError("These rows cannot be indexed, so shuffle needs a buffer_size. Or shuffle earlier.")
@@ -341,26 +356,49 @@ class Dataset:
         return Dataset(Pad(BucketByLength(self._node, boundaries, batch_size, column, drop_remainder), **padding))
 
     def pack(
-        self, length: int, *, column: Any = None, split: bool = True, separator: int | None = None, pad_value: int = 0
+        self,
+        length: int,
+        *,
+        column: Any = None,
+        split: bool = True,
+        separator: int | Mapping[str, int] | None = None,
+        pad_value: int | Mapping[str, Any] = 0,
+        columns: Sequence[str] | None = None,
+        best_fit: bool = False,
     ) -> Dataset:
         """Sequences end to end in rows of `length`: `tokens`, `segment_ids` (from 1; 0 is padding) and `positions`.
 
-        `separator` is added after each sequence. With `split=False` no sequence is divided between rows.
+        `columns` packs several, each under its own name. `separator` is added after each sequence, and like `pad_value`
+        may be a dict by column. With `split=False` no sequence is divided between rows, and `best_fit` also reorders
+        them to leave next to no padding. Rows that can be indexed, and are the same in each epoch, are read once now,
+        and the result has a length.
         """
-        from nock.pipeline.regrouping import Pack
+        from nock.pipeline.packing import Pack
 
-        return Dataset(Pack(self._node, length, column, split, separator, pad_value))
+        return Dataset(Pack(self._node, length, column, split, separator, pad_value, columns, best_fit))
 
     def distributed_batch(
-        self, global_size: int, world_size: int, rank: int, *, drop_remainder: bool = False
+        self, global_size: int, world_size: int, rank: int, *, drop_remainder: bool = False, lanes: int | None = None
     ) -> Dataset:
         """This rank's share of each global batch, with a `valid` mask that is false for padding.
 
-        Every rank takes the same number of steps, and the ranks together see each example once.
+        Every rank takes the same number of steps, and the ranks together see each example once. With `lanes`, an epoch
+        is cut into that many stretches and each rank reads only its own, on any world size that divides them.
         """
         self._check_share("distributed_batch", "world_size", world_size, "rank", rank)
         if whole_number("global_size", global_size, 1) % world_size:
             raise InvalidValueError(f"global_size, {global_size}, must be a multiple of world_size, {world_size}.")
+        if lanes is not None:
+            from nock.pipeline.lanes import lane_batch
+
+            if whole_number("lanes", lanes, 1) % world_size or global_size % lanes:
+                raise InvalidValueError(
+                    f"lanes, {lanes}, must be a multiple of world_size, {world_size}, and divide global_size, "
+                    f"{global_size}."
+                )
+            return Dataset(
+                lane_batch(self._node, int(global_size), int(world_size), int(rank), drop_remainder, int(lanes))
+            )
         return Dataset(DistributedBatch(self._node, int(global_size), int(world_size), int(rank), drop_remainder))
 
     def unbatch(self) -> Dataset:
@@ -428,6 +466,12 @@ class Dataset:
         from nock.pipeline.bridges.pytorch import TorchDataset
 
         return TorchDataset(self._node)
+
+    def to_keras(self, initial_epoch: int = 0) -> Any:
+        """A `keras.utils.PyDataset` of these batches, for `fit` on any backend. Each epoch gets its own order."""
+        from nock.pipeline.bridges.keras import KerasDataset
+
+        return KerasDataset(self._node, whole_number("initial_epoch", initial_epoch, 0))
 
     def to_tf(self, element_spec: Any = None) -> Any:
         """A `tf.data.Dataset`. Shapes that a `map` makes are taken from the first elements, unless given."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import os
@@ -10,7 +11,7 @@ import threading
 import warnings
 import weakref
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nock.errors import InvalidTypeError, InvalidValueError, brief
@@ -21,6 +22,7 @@ from nock.pipeline.sources import Feed, Source
 from nock.system.heap import keep_freed_blocks
 
 STATE_VERSION = 1
+_MORE = ("uncounted", "planned", "lanes", "changed", "loose")  # Keys that a state has only where they apply.
 _DONE: Scan = iter(())
 
 
@@ -58,16 +60,17 @@ class DatasetIterator:
     Threads may share it, and each element then goes to one of them.
     """
 
-    def __init__(self, node: Node, *, counts: bool = True, make_pass: Any = Pass) -> None:
+    def __init__(self, node: Node, *, counts: bool = True, warns: bool = False, make_pass: Any = Pass) -> None:
         self._node, self._counts, self._make_pass = node, counts, make_pass
         self._whole, self._draws = node, draws_of(node)
         self._end = -1 if node.length is None else node.length
         self._cursor: Any = None
+        self._changed: dict[str, Any] = {}  # What `changes.applied` has made of the pipeline.
         self._finished = False
         self._scan: Scan | None = None
         self._release: Any = None
         self._run: Pass | None = None
-        self._lock, self._progress, self._is_fresh = threading.RLock(), Progress(node), counts
+        self._lock, self._progress, self._is_fresh = threading.RLock(), Progress(node), counts or warns
 
     def __iter__(self) -> DatasetIterator:
         return self
@@ -144,10 +147,23 @@ class DatasetIterator:
 
     def state_dict(self) -> dict[str, Any]:
         """Where this pass stands, after the last element delivered, as plain JSON values."""
-        place = json.loads(json.dumps({"random": list(self._draws.values()), "position": self._cursor}))
-        if uncounted := [n for n, node in enumerate(_countable(self._node)) if node.length is None]:
-            place["uncounted"] = uncounted
-        return {"version": STATE_VERSION, "pipeline": self._pipeline(), **place, "checksum": _checksum(place)}
+        from nock.pipeline import changes
+
+        pipeline, cursor = self._pipeline(), self._cursor
+        more = {
+            "uncounted": [place for place, node in enumerate(_countable(self._node)) if node.length is None],
+            "planned": any(node.was_stream and node.length is not None for node in self._node.walk()),
+            "lanes": _lanes(self._node),
+            "changed": self._changed,
+            "loose": changes.loosened(self._node, cursor),
+        }
+        place = {
+            "random": list(self._draws.values()),
+            "position": cursor,
+            **{key: more[key] for key in _MORE if more[key]},
+        }
+        place = json.loads(json.dumps(place))
+        return {"version": STATE_VERSION, "pipeline": pipeline, **place, **_checksums(place)}
 
     def _is_older(self, saved: str | None, own: str | None) -> bool:
         sources = (node for node in self._node.walk() if isinstance(node, Source) and node.label == own)
@@ -160,50 +176,109 @@ class DatasetIterator:
         is_streamed = isinstance(node, Source) and node.table.is_streamed
         return f" {node.table.difference(identity[1])}".rstrip() if identity and is_streamed else ""
 
-    def _match_counting(self, uncounted: list[int]) -> None:
-        """A pass goes on as it began, though its sources may have been counted since."""
-        sources = _countable(self._whole)
+    def _as_it_was(self, state: Mapping[str, Any]) -> Node:
+        """A pass goes on as it began, though its sources may have been counted or planned since."""
+        sources, uncounted = _countable(self._whole), state.get("uncounted", [])
         for place, source in enumerate(sources):
-            if place not in uncounted:
+            if place not in uncounted and not state.get("lanes"):
                 source.finite_length("This state")
-        self._node = as_uncounted(self._whole, [sources[place] for place in uncounted]) if uncounted else self._whole
-        self._end = -1 if self._node.length is None else self._node.length
+        streams = [sources[place] for place in uncounted]
+        streams += [node for node in self._whole.walk() if node.was_stream and not state.get("planned")]
+        return as_uncounted(self._whole, streams) if streams else self._whole
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Seeks to a saved state, and sets the dataset's epoch to the one it was saved in."""
-        pipeline = self._pipeline()
+    def _checked(self, state: Any, strict: bool) -> list[int]:
+        """Gives the places of the steps whose size or weights differ."""
+        from nock.pipeline.changes import without_size
+
         if not isinstance(state, Mapping) or "version" not in state:
             raise InvalidValueError(f"This is not the state of a nock iterator: {brief(state)}.")
         if state["version"] != STATE_VERSION:
             raise InvalidValueError(
-                f"This state has format version {state['version']!r}, and this nock reads {STATE_VERSION}. "
-                "Upgrade nock."
+                f"This state has format version {state['version']!r}, and this nock reads {STATE_VERSION}. Upgrade "
+                "nock."
             )
-        for step, (saved, own) in enumerate(itertools.zip_longest(state.get("pipeline") or (), pipeline), 1):
+        differing = []
+        for place, (saved, own) in enumerate(itertools.zip_longest(state.get("pipeline") or (), self._pipeline())):
             if _without_name(saved) != _without_name(own) and not self._is_older(saved, own):
-                raise InvalidValueError(
-                    f"This state is from another pipeline or other data. At step {step} "
-                    f"it has {saved or 'nothing'}, where this dataset has {own or 'nothing'}."
-                    + self._difference(saved, own)
-                )
-        place = {key: state.get(key) for key in ("random", "position", *state.keys() & {"uncounted"})}
-        if state.get("checksum") != _checksum(place):
+                is_loose = without_size(saved) == without_size(own)
+                if strict or not is_loose:
+                    raise InvalidValueError(
+                        f"This state is from another pipeline or other data. At step {place + 1} "
+                        f"it has {saved or 'nothing'}, where this dataset has {own or 'nothing'}."
+                        + (
+                            " To go on with that change, pass strict=False."
+                            if is_loose
+                            else self._difference(saved, own)
+                        )
+                    )
+                differing.append(place)
+        if any(state.get(key) != value for key, value in _checksums(state).items()):
             raise InvalidValueError("This state was changed or damaged after it was saved.")
         if len(state["random"]) != len(self._draws):
             raise InvalidValueError("This state is from a pipeline that shares its random operations differently.")
-        self._match_counting(state.get("uncounted", []))
+        return differing
+
+    def load_state_dict(self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]], strict: bool = True) -> None:
+        """Seeks to a saved state, and sets the dataset's epoch to the one it was saved in.
+
+        Lanes with no known length need the list of all ranks' states, if the world size has changed. With
+        `strict=False`, the batch size, `take(n)` and the weights of a mixture may differ from the saved ones.
+        """
+        from nock.pipeline import changes
+
+        states = list(state) if isinstance(state, (list, tuple)) and state else [state]
+        differing = max(self._checked(each, strict) for each in states)
+        saved: Any = states[0]
+        cursor = functools.reduce(_merged, [each["position"] for each in states])
+        if absent := set(_lanes(self._whole)).difference(*[each.get("lanes", ()) for each in states]) if cursor else ():  # type: ignore[union-attr]
+            raise InvalidValueError(f"This state lacks lane {min(absent)}. Give the list of all ranks' states.")
+        node, changed, loose = self._as_it_was(saved), saved.get("changed", {}), saved.get("loose", {})
+        steps = [each for each in node.walk() if each.label]
+        for step in (steps[place] for place in differing):
+            needs_loose = step.length is not None and not step.label.startswith("take")
+            if not changes.can_change(node, step, loose) or (needs_loose and not loose):
+                raise InvalidValueError(
+                    f"A pass cannot go on with {step}: a shuffle, pack or other regrouping follows it, or the state "
+                    "is from "
+                    "a release that did not record enough."
+                )
+            if needs_loose:
+                changed = (
+                    changed
+                    | {"batch": "position" in loose}
+                    | ({"mix": loose["mix"]} if step.label.startswith("mix") else {})
+                )
+                cursor = loose.get("position", cursor)
         self.close()
-        self._draws = {
-            randomness: (seed, passes) for randomness, (seed, passes) in zip(self._draws, state["random"], strict=True)
-        }
+        self._node, self._changed = changes.applied(node, changed) if changed else node, changed
+        self._end = -1 if self._node.length is None else self._node.length
+        self._draws = {each: (seed, passes) for each, (seed, passes) in zip(self._draws, saved["random"], strict=True)}
         for randomness, (seed, passes) in self._draws.items():
             randomness.seed, randomness.passes = seed, passes
-        self._cursor, self._finished = state["position"], False
-        self._is_fresh = False
+        self._cursor, self._finished, self._is_fresh = cursor, False, False
 
 
 def _countable(node: Node) -> list[Node]:
     return [each for each in node.walk() if each.needs_counting]
+
+
+def _lanes(node: Node) -> list[int]:
+    return [lane for each in node.walk() if each.has_lane_cursors for lane in each.own]  # type: ignore[attr-defined]
+
+
+def _merged(a: Any, b: Any) -> Any:
+    """The cursors of two ranks as one. Each has -1 for the lanes of the other."""
+    if a == b or -1 in (a, b):
+        return b if a == -1 else a
+    if not (isinstance(a, list) and isinstance(b, list) and len(a) == len(b)):
+        raise InvalidValueError("These states were not all saved at the same step.")
+    return list(map(_merged, a, b))
+
+
+def _checksums(state: Mapping[str, Any]) -> dict[str, int]:
+    """The loose form has its own, so that a release that does not know it can still check the rest."""
+    place = {key: state.get(key) for key in ("random", "position", *(state.keys() & set(_MORE) - {"loose"}))}
+    return {"checksum": _checksum(place), **({"loose_checksum": _checksum(state["loose"])} if "loose" in state else {})}
 
 
 def _checksum(place: dict[str, Any]) -> int:

@@ -167,7 +167,7 @@ def _returned_column(value: Any) -> Any:
 
 class Map(Node):
     rowwise = True
-    learns_spec = True
+    learns_spec = counts_elements = True
     features = None
     ragged: Collection[Any] | None = None
     _varying: dict[tree.Path, int] | None = None
@@ -247,7 +247,7 @@ class Map(Node):
     @property
     def _by_stored_row(self) -> bool:
         """Not over a source that needs counting, whose draws must be the same before and after."""
-        return self.length is not None and not (self.randomness and any(node.needs_counting for node in self.walk()))
+        return self.length is not None and not (self.randomness and any(node.may_be_stream for node in self.walk()))
 
     def _keys(self, request: Request, run: Pass) -> Iterator[Any]:
         """Keys by stored row, so that a row's draw does not depend on the order, the shard or the rank it is in."""
@@ -262,7 +262,7 @@ class Map(Node):
         blocks = run.read(self.parent, requests)
         if self.vectorized:
             places = itertools.chain.from_iterable(request.places() for request in seen)
-            runs = ((block, list(itertools.islice(places, len(block)))) for block in _widened(blocks))
+            runs = ((block, list(itertools.islice(places, len(block)))) for block in in_columns_or_lists(blocks))
             tasks = ((block, own[0], None) for block, own in runs)
             return (rows for rows, _ in self._by_block(tasks, run))
         labels = (pair for request in seen for pair in zip(request.places(), self._keys(request, run), strict=False))
@@ -344,7 +344,7 @@ class Map(Node):
         return before if is_json(before) and found[0].dtype.hasobject else Spec.of_rows(found[0])
 
 
-def _widened(blocks: Iterator[Block]) -> Iterator[Block]:
+def in_columns_or_lists(blocks: Iterator[Block]) -> Iterator[Block]:
     """Joins elements that come one at a time."""
     for columnar, group in itertools.groupby(blocks, lambda block: isinstance(block, Rows)):
         if columnar:
@@ -354,7 +354,7 @@ def _widened(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 class Filter(Node):
-    rowwise = True
+    rowwise = counts_elements = True
 
     def __init__(self, parent: Node, predicate: Callable[..., Any]) -> None:
         super().__init__(parent)

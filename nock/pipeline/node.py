@@ -111,8 +111,6 @@ class Pass:
     def __init__(self, draws: dict[Randomness, tuple[int, int]], *, serial: bool = False) -> None:
         self.draws = draws
         self.serial = serial  # Only a few rows are wanted, so nothing runs ahead.
-        self.lanes = 1  # How many stretches of an epoch are being read side by side.
-        self.lane_end: Callable[[int], int] = lambda position: ENDLESS
         self.held: dict[Any, Any] = {}
         self._closed: list[bool] = []
 
@@ -166,6 +164,9 @@ class Node:
     rowwise = False  # Treats each element alone, so a shuffle may go beneath it.
     rank = 0  # Tells apart ranks that number their elements alike.
     needs_counting = False  # It is a source whose length is known only once `nock prepare` has counted it.
+    counts_elements = False  # As a stream, its cursor is a count and its parent's cursor.
+    has_lane_cursors = False  # Its state holds only this rank's lanes.
+    was_stream = False  # Earlier releases gave it no length, so their orders and states treat it as a stream.
     learns_spec = False  # Its spec is filled in as it runs.
     height = 0  # The number of steps on the longest way down to a source.
 
@@ -207,6 +208,11 @@ class Node:
     @property
     def batched(self) -> bool:
         return bool(self.parents) and self.parent.batched
+
+    @property
+    def may_be_stream(self) -> bool:
+        """Whether what follows it must come out the same with its length as without."""
+        return self.needs_counting or self.was_stream
 
     def __repr__(self) -> str:
         return self.label

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nock.columns import tree
-from nock.columns.spec import Spec, Specs, map_known
+from nock.columns.spec import Specs, map_known
 from nock.columns.tree import Element
 from nock.errors import InvalidTypeError, InvalidValueError, unknown, whole_number
 from nock.pipeline import order
@@ -22,7 +23,7 @@ from nock.pipeline.order import Randomness
 MOST_SKIPPED = 1024
 
 
-def _located(node: Node, cursor: Any, epoch: int, run: Pass) -> Iterator[tuple[Any, Any, Any]]:
+def located_elements(node: Node, cursor: Any, epoch: int, run: Pass) -> Iterator[tuple[Any, Any, Any]]:
     """Each element, with the cursors before and after it."""
     for element, after in run.scan(node, cursor, epoch):
         yield element, cursor, after
@@ -42,7 +43,7 @@ def _refetch(node: Node, cursors: Sequence[Any], epoch: int, run: Pass) -> list[
         if key in found:
             continue
         gap = 0
-        for element, before, after in _located(node, wanted[key], epoch, serial):
+        for element, before, after in located_elements(node, wanted[key], epoch, serial):
             if (place := _flat(before)) in wanted:
                 found[place] = element
             following = _flat(after)
@@ -71,7 +72,7 @@ class BufferShuffle(Node):
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         rounds, places, given, due, inner = cursor or (0, (), 0, 0, None)
         held = [(None, place) for place in places[:given]] + _refetch(self.parent, places[given:], epoch, run)
-        feed = _located(self.parent, inner, epoch, run)
+        feed = located_elements(self.parent, inner, epoch, run)
         while True:
             places = tuple(place for _, place in held)
             for index in range(given, due):
@@ -106,6 +107,14 @@ class Sequences:
             seen = ", ".join(map(tree.name, found)) or "no array; encode text first"
             raise InvalidValueError(f"{self.operation} needs one sequence, and found {seen}. Name it with column=.")
         return next(iter(found.values()))
+
+    def path(self, element: Element) -> tree.Path:
+        sequence = self(element)
+        return (
+            (self.column,)
+            if self.column is not None
+            else next(path for path, leaf in tree.leaves(element) if leaf is sequence)
+        )
 
 
 class BucketByLength(Node):
@@ -149,7 +158,7 @@ class BucketByLength(Node):
             bucket.clear()
             return batch, (tuple(tuple(place for _, place in held) for held in buckets), inner)
 
-        for element, before, inner in _located(self.parent, inner, epoch, run):  # noqa: B007, B020 - `emit` reads it
+        for element, before, inner in located_elements(self.parent, inner, epoch, run):  # noqa: B007, B020 - `emit` reads it
             length = call(self.function, element) if self.function else len(self.sequence(element))
             index = bisect.bisect_right(self.boundaries, length)
             buckets[index].append((element, before))
@@ -162,66 +171,8 @@ class BucketByLength(Node):
 Bucket = BucketByLength  # The name in older pickles.
 
 
-class Pack(Node):
-    batched = False
-    features = None
-
-    def __init__(
-        self, parent: Node, length: int, column: Any, split: bool, separator: int | None, pad_value: int
-    ) -> None:
-        super().__init__(parent)
-        self.width, self.sequence = whole_number("length", length, 1), Sequences("pack", column)
-        self.split, self.separator, self.pad_value, self.length = split, separator, pad_value, None
-        self.label = f"pack({length}, column={column!r}, split={split}, separator={separator}, pad_value={pad_value})"
-
-    @property
-    def spec(self) -> Specs:
-        return dict.fromkeys(("tokens", "segment_ids", "positions"), Spec((self.width,), np.dtype(np.int32)))
-
-    def samples(self) -> list[Any]:
-        return []
-
-    def _tokens(self, element: Element) -> np.ndarray:
-        given = np.asarray(self.sequence(element))
-        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
-            raise InvalidValueError(f"pack needs a vector of token ids, not {given.dtype} of shape {given.shape}.")
-        if self.separator is not None:
-            given = np.append(given.astype(np.int64), self.separator)
-        tokens = given.astype(np.int32, copy=False)
-        if tokens is not given and (tokens != given).any():
-            raise InvalidValueError("pack needs token ids that fit int32.")
-        if len(tokens) > self.width and not self.split:
-            raise InvalidValueError(
-                f"A sequence of {len(tokens)} tokens does not fit {self.width}. Cut it, or allow split=True."
-            )
-        return tokens
-
-    def _row(self, pieces: list[np.ndarray]) -> dict[str, np.ndarray]:
-        tokens, (segments, positions) = (
-            np.full(self.width, self.pad_value, np.int32),
-            np.zeros((2, self.width), np.int32),
-        )
-        start = 0
-        for number, piece in enumerate(pieces, 1):
-            span = slice(start, start + len(piece))
-            tokens[span], segments[span], positions[span], start = piece, number, np.arange(len(piece)), span.stop
-        return {"tokens": tokens, "segment_ids": segments, "positions": positions}
-
-    def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
-        after, used = cursor or (None, 0)
-        pieces: list[np.ndarray] = []
-        room = self.width
-        for element, before, after in _located(self.parent, after, epoch, run):  # noqa: B020
-            tokens = self._tokens(element)
-            if len(tokens) > room and not self.split:
-                yield self._row(pieces), (before, 0)
-                pieces, room = [], self.width
-            while used < len(tokens):
-                pieces.append(tokens[used : used + room])
-                used, room = used + len(pieces[-1]), room - len(pieces[-1])
-                if not room:
-                    yield self._row(pieces), (before, used) if used < len(tokens) else (after, 0)
-                    pieces, room = [], self.width
-            used = 0
-        if pieces:
-            yield self._row(pieces), (after, 0)
+def __getattr__(name: str) -> Any:
+    """Older pickles look for `Pack` here."""
+    if name != "Pack":
+        raise AttributeError(name)
+    return pkgutil.resolve_name("nock.pipeline.packing:Pack")

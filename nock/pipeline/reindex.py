@@ -44,7 +44,7 @@ class Slice(Reindex):
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         seen, inner = cursor or (0, None)
-        for element, after in itertools.islice(run.scan(self.parent, inner, epoch), self.stop - seen):
+        for element, after in itertools.islice(run.scan(self.parent, inner, epoch), max(0, self.stop - seen)):
             seen += 1
             if seen > self.start and (seen - 1 - self.start) % self.step == 0:
                 yield element, (seen, after)

@@ -70,6 +70,9 @@ class PieceTable(Table, Protocol):
     def view_of(self, piece: int, start: int, stop: int) -> Column:
         """Consecutive rows of a piece."""
 
+    def with_pieces(self, pieces: Iterable[int]) -> PieceTable:
+        """A table of only these."""
+
     def hold(self, count: int) -> None:
         """Says that a pass begins which reads this many pieces at a time."""
 

@@ -109,7 +109,11 @@ class PieceShuffle(WindowShuffle):
 
     def _hold(self, run: Pass) -> None:
         for source in sources_of(self.parent):
-            source.table.hold(self.window * run.lanes * (1 if source is self.parent else 2))
+            source.table.hold(
+                (self.window + (self.lanes > 1) * self.window // 2)
+                * self.lanes_at_once
+                * (1 if source is self.parent else 2)
+            )
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         if not run.serial:
@@ -120,19 +124,16 @@ class PieceShuffle(WindowShuffle):
         """No request spans two windows of a lane. The next is fetched only once this one is well under way."""
         given = 0
         for request in requests:
-            _, epoch = next(request[:1].places())
-            pieces, starts, bounds = self.plan(run.key(self.randomness, epoch))
-            edges, step = starts[bounds], max(request.unit, int(starts[-1]) // len(bounds) // 8)
+            epoch = next(request[:1].places())[1]
+            edges = self.windows(key := run.key(self.randomness, epoch))[2]
+            step = max(request.unit, int(edges[-1]) // len(edges) // 8)
             windows = edges.searchsorted(request.rows, "right") - 1
-            changes = np.flatnonzero(np.diff(windows)) + 1 if run.lanes == 1 else np.zeros(0, int)
+            changes = np.flatnonzero(np.diff(windows)) + 1 if self.lanes_at_once == 1 else np.zeros(0, int)
             cuts = sorted({*range(0, len(request), step - step % request.unit), *changes.tolist(), len(request)})
             for start, stop in itertools.pairwise(cuts):
-                if given >= 2 * step * run.lanes and not run.serial:
+                if given >= 2 * step * self.lanes_at_once and not run.serial:
                     for window in np.unique(windows[start:stop]).tolist():
-                        if edges[window + 1] < run.lane_end(int(edges[window])):
-                            self._expect(
-                                pieces[bounds[window + 1] : bounds[min(window + 2, len(bounds) - 1)]], epoch, run
-                            )
+                        self._expect(self.shards_of(window, key, following=True), epoch, run)
                 given += stop - start
                 yield request[start:stop]
 
@@ -252,5 +253,5 @@ def shuffle(node: Node, options: str, randomness: Randomness, buffer_size: int |
 
 def _can_shuffle(node: Node, buffer_size: int | None) -> bool:
     has_length = node.length not in (None, ENDLESS)
-    always_has = has_length and not (buffer_size and any(each.needs_counting for each in node.walk()))
+    always_has = has_length and not (buffer_size and any(each.may_be_stream for each in node.walk()))
     return isinstance(node, StreamedSource) or always_has

@@ -21,6 +21,8 @@ from nock.pipeline.sources import Source
 
 
 class WindowShuffle(Shuffle):
+    lanes = lanes_at_once = 1  # Windows end where lanes do.
+
     def __init__(self, parent: Node, label: str, randomness: Randomness, window: int) -> None:
         super().__init__(parent, label, randomness)
         source = parent
@@ -40,12 +42,33 @@ class WindowShuffle(Shuffle):
     def plan(self, key: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return _plan(self._lengths, self.window, key)
 
-    def arrange(self, positions: np.ndarray, key: tuple[int, int]) -> np.ndarray:
+    def windows(self, key: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The shards in this epoch's order, the first position of each, and that of each window."""
         shards, starts, bounds = self.plan(key)
-        windows = starts[bounds].searchsorted(positions, "right") - 1
+        return (
+            shards,
+            starts,
+            starts[bounds] if self.lanes == 1 else _lane_edges(starts.tobytes(), self.window, self.lanes),
+        )
+
+    def shards_of(self, window: int, key: tuple[int, int], *, following: bool = False) -> np.ndarray:
+        """Those of a window or, with `following`, of the next one in its lane."""
+        shards, starts, edges = self.windows(key)
+        window += following
+        total = int(starts[-1])
+        is_lane_start = (
+            following and total * -(-int(edges[window]) * self.lanes // total) // self.lanes == edges[window]
+        )
+        if is_lane_start or window + 1 >= len(edges):
+            return shards[:0]
+        return shards[starts.searchsorted(edges[window], "right") - 1 : starts.searchsorted(edges[window + 1])]
+
+    def arrange(self, positions: np.ndarray, key: tuple[int, int]) -> np.ndarray:
+        shards, starts, edges = self.windows(key)
+        windows = edges.searchsorted(positions, "right") - 1
         mixed = np.empty_like(positions)
         for window in np.unique(windows).tolist():
-            chosen, (first, last) = windows == window, starts[bounds[window : window + 2]].tolist()
+            chosen, (first, last) = windows == window, edges[window : window + 2].tolist()
             mixed[chosen] = first + order.permute(positions[chosen] - first, last - first, *key, window)
         places = starts.searchsorted(mixed, "right") - 1
         return self.starts[shards[places]] + mixed - starts[places]  # type: ignore[no-any-return]
@@ -55,15 +78,16 @@ class WindowShuffle(Shuffle):
 
     def _announced(self, requests: Iterable[Request], run: Pass) -> Iterator[Request]:
         """On entering a window, tells the table of it and of the next."""
-        entered = None
+        entered = set()
         for request in requests:
-            row, epoch = next(request[:1].places())
-            key = run.key(self.randomness, epoch)
-            shards, starts, bounds = self.plan(key)
-            window = int(starts[bounds].searchsorted(row, "right")) - 1
-            if entered != (key, window):
-                entered = key, window
-                self.table.expect(shards[bounds[window] : bounds[min(window + 2, len(bounds) - 1)]].tolist())
+            key = run.key(self.randomness, next(request[:1].places())[1])
+            firsts = request.rows[: 1 if self.lanes == 1 else request.unit]
+            for window in np.unique(self.windows(key)[2].searchsorted(firsts, "right") - 1).tolist():
+                if (key, window) not in entered:
+                    entered.add((key, window))
+                    self.table.expect(
+                        [*self.shards_of(window, key).tolist(), *self.shards_of(window, key, following=True).tolist()]
+                    )
             yield request
 
 
@@ -73,3 +97,16 @@ def _plan(lengths: bytes, window: int, key: tuple[int, int]) -> tuple[np.ndarray
     sizes = np.frombuffer(lengths, np.int64)
     shards, count = order.permutation(len(sizes), *key), -(-len(sizes) // window)
     return shards, offsets_of(sizes[shards]), np.arange(count + 1) * len(sizes) // count
+
+
+@functools.lru_cache(8)
+def _lane_edges(shard_starts: bytes, window: int, lanes: int) -> np.ndarray:
+    """Each lane's shards, and the ends of shards that it has, in windows of about equal size."""
+    starts = np.frombuffer(shard_starts, np.int64)
+    total, edges = int(starts[-1]), [starts[-1:]]
+    for lane in range(lanes):
+        first, last = total * lane // lanes, total * (lane + 1) // lanes
+        own = np.array([first, *starts[starts.searchsorted(first, "right") : starts.searchsorted(last)]])
+        count = max(1, round(len(own) / window))
+        edges.append(own[np.arange(count) * len(own) // count])
+    return np.unique(np.concatenate(edges))

@@ -120,6 +120,10 @@ class StreamedTable(StoredTable):
         vars(other).update(_features=FeaturesDict({name: self._features[name] for name in names}), _state=None)
         return other
 
+    def with_pieces(self, pieces: Iterable[int]) -> Any:
+        shares = [self.shares[index] for index in pieces]
+        return StreamedTable(self.name, self.origin, shares, self._features, self.supervised_keys, self._paired)
+
     def expect(self, shards: Iterable[int]) -> None:
         if not self.is_mapped:
             self._holder.expect(shards)
