@@ -52,7 +52,7 @@ class Job:
 
 
 def load_jobs():
-    for module in ("batches", "startup", "prepare", "text", "photos", "training", "tables", "streaming"):
+    for module in ("batches", "startup", "prepare", "text", "photos", "training", "tables", "streaming", "packing"):
         importlib.import_module(f"benchmarks.jobs.{module}")
     return JOBS
 

@@ -226,11 +226,11 @@ class DatasetIterator:
         """
         from nock.pipeline import changes
 
-        states = list(state) if isinstance(state, (list, tuple)) and state else [state]
+        states: list[Any] = list(state) if isinstance(state, (list, tuple)) and state else [state]
         differing = max(self._checked(each, strict) for each in states)
         saved: Any = states[0]
         cursor = functools.reduce(_merged, [each["position"] for each in states])
-        if absent := set(_lanes(self._whole)).difference(*[each.get("lanes", ()) for each in states]) if cursor else ():  # type: ignore[union-attr]
+        if absent := set(_lanes(self._whole)).difference(*[each.get("lanes", ()) for each in states]) if cursor else ():
             raise InvalidValueError(f"This state lacks lane {min(absent)}. Give the list of all ranks' states.")
         node, changed, loose = self._as_it_was(saved), saved.get("changed", {}), saved.get("loose", {})
         steps = [each for each in node.walk() if each.label]

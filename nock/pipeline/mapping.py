@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import itertools
 import sys
@@ -13,7 +14,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import tree
-from nock.columns.ragged import Ragged
+from nock.columns.ragged import Ragged, offsets_of, ragged_of
 from nock.columns.spec import Spec, Specs, is_json, varying_axes
 from nock.columns.tree import Element
 from nock.errors import InvalidTypeError, InvalidValueError, whole_number
@@ -162,6 +163,12 @@ def _returned_column(value: Any) -> Any:
     is_nested = (
         isinstance(value, list) and value and isinstance(value[0], list) and all(row is not None for row in value)
     )
+    if is_nested and type(next(itertools.chain.from_iterable(value), None)) is int:
+        with contextlib.suppress(TypeError, OverflowError):  # The quick way, which takes nothing but whole numbers.
+            ids = array.array("q")
+            for row in value:
+                ids.fromlist(row)
+            return ragged_of(np.frombuffer(ids, np.int64), offsets_of(list(map(len, value))))
     return Ragged.from_rows(value) if is_nested else as_column(value)
 
 

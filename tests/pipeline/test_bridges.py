@@ -161,3 +161,32 @@ def test_a_lambda_runs_in_spawned_workers_and_their_epochs_count():
     rows = Dataset.from_arrays(np.arange(20)).shuffle(seed=0).map(lambda x: x * 2)
     loader = DataLoader(rows.to_torch(), batch_size=None, num_workers=1, multiprocessing_context="spawn")
     assert plain([row.item() for row in loader]) == plain(rows.epoch(0)) and plain(rows) == plain(rows.epoch(1))
+
+
+@pytest.mark.slow
+def test_keras_fits_each_epoch_in_its_own_order_and_goes_on_from_a_later_one():
+    import keras
+
+    pairs = Dataset.from_arrays((np.arange(40, dtype=np.float32)[:, None], np.ones(40))).shuffle(seed=0).batch(8)
+
+    def fitted(*stages):
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="zeros")])
+        model.compile(keras.optimizers.SGD(1e-3), "mse")
+        for data, epochs in stages:
+            model.fit(data, epochs=epochs, shuffle=False, verbose=0)
+        return model.get_weights()[0].item()
+
+    by_hand = fitted(*[(pairs.epoch(n).to_tf(), 1) for n in range(3)])
+    assert (
+        fitted((pairs.to_keras(), 3)) == fitted((pairs.to_keras(), 1), (pairs.to_keras(1), 2)) == pytest.approx(by_hand)
+    )
+
+
+@pytest.mark.slow
+def test_narrow_ids_reach_pytorch_as_labels_and_a_sampler_gets_its_batches():
+    import torch
+
+    rows = Dataset.from_arrays(labels=np.arange(6, dtype=np.uint16), n=np.arange(6))
+    assert torch.nn.functional.cross_entropy(torch.zeros(6, 6), next(iter(rows.batch(6).to_torch()))["labels"]) > 0
+    loader = torch.utils.data.DataLoader(rows.select("n"), batch_size=2, sampler=[5, 1, 3])
+    assert [batch["n"].tolist() for batch in loader] == [[5, 1], [3]]

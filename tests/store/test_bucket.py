@@ -16,7 +16,7 @@ import nock
 from nock.core.builder import location_of
 from nock.store import files
 from nock.system import buckets
-from tests.builders import Numbers, numbers, picture, plain
+from tests.builders import Numbers, numbers, parquet, picture, plain
 
 pytestmark = pytest.mark.slow
 
@@ -141,3 +141,14 @@ def test_source_files_may_be_in_a_bucket(root):
 def test_a_missing_bucket_is_a_clear_error(root):
     with pytest.raises(nock.NockError, match="s3://absent"):
         numbers(data_dir="s3://absent/prefix")
+
+
+def test_files_in_a_bucket_are_streamed_and_one_that_is_replaced_is_named(root):
+    fs, path = buckets.filesystem(root)
+    fs.pipe({f"{path}/{n}.parquet": parquet({"id": range(100 * n, 100 * n + 100)}) for n in range(3)})
+    rows = nock.load(f"{root}/", "train", streaming=True)
+    assert len(rows) == 300 and rows[150] == {"id": 150}
+    fs.pipe(f"{path}/2.parquet", parquet({"id": range(299, 199, -1)}))
+    with pytest.raises(nock.NockError, match=r"2\.parquet has changed"):
+        rows[250]
+    assert sorted(nock.load(f"{root}/*.parquet", "train", streaming=True).shuffle(seed=0)[:]["id"]) == list(range(300))

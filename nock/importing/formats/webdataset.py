@@ -56,7 +56,9 @@ class WebDataset(Reader):
         The first may have lost its long name, and the second may be in the middle of a row.
         """
         start, stop = span or (0, 2**62)
-        with self.entry.open() if start else self.entry.unpacked() as file:
+        with self.entry.open() if start else self.entry.unpacked() as opened:
+            # Each small read of a file would hand the interpreter to another thread.
+            file: Any = io.BufferedReader(opened, 1 << 20) if self.entry.is_local else opened
             first = _header_at(file, start, stop) if start else 0
             if first is None:
                 return

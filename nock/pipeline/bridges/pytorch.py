@@ -165,5 +165,5 @@ class _Share:
             own.get("given", 0) if strict else -ENDLESS,
             False,
         )
-        if own.get("ended"):
+        if own.get("ended") and strict:  # Otherwise the pass may have been made longer.
             self._end()

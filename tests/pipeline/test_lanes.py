@@ -1,0 +1,179 @@
+"""Ranks that read only their own part, and runs that change as they go."""
+
+import itertools
+import json
+import uuid
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import nock
+from nock import Dataset
+from nock.store import shard_cache
+from tests.builders import make, numbered, parquet, plain, write
+
+
+def steps(pipeline, world_size, count=None, states=None, **options):
+    """The valid ids of each global batch, and every rank's state after them."""
+    runs = [iter(pipeline(world_size, rank)) for rank in range(world_size)]
+    for run in runs if states else ():
+        run.load_state_dict(json.loads(json.dumps(states)), **options)
+    batches = zip(*[list(itertools.islice(run, count)) for run in runs], strict=True)
+    found = [[n for part in parts for n in part["id"][part["valid"]].tolist()] for parts in batches]
+    return found, [run.state_dict() for run in runs]
+
+
+def numbers(count, first=0):
+    return Dataset.from_arrays(id=np.arange(first, first + count))
+
+
+@pytest.mark.parametrize("total", [3, 64, 203])
+def test_global_batches_are_the_same_on_any_world_size_and_hold_each_example_once(total):
+    def pipeline(*rank):
+        return numbers(total).shuffle(seed=0).distributed_batch(16, *rank, lanes=8)
+
+    whole, (_, states) = steps(pipeline, 1)[0], steps(pipeline, 4, 1)
+    assert sorted(itertools.chain(*whole)) == list(range(total)) and len(whole) == len(pipeline(1, 0))
+    assert steps(pipeline, 8)[0] == whole and steps(pipeline, 2, states=states[3])[0] == whole[1:]
+
+
+@pytest.mark.parametrize("window", [4, 5, 16])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_rank_fetches_little_more_than_its_share(tmp_path, monkeypatch, is_streamed, window):
+    bounds = np.cumsum([0, *np.random.default_rng(0).integers(36, 44, 128)]).tolist()
+    if is_streamed:
+        write(
+            tmp_path,
+            {f"{start}.parquet": parquet({"id": range(start, stop)}) for start, stop in itertools.pairwise(bounds)},
+        )
+        builder = nock.builder(tmp_path, streaming=True)
+    else:
+        parts = [nock.core.Part(numbered, start=start, stop=stop) for start, stop in itertools.pairwise(bounds)]
+        builder = make(
+            {"id": int, "text": str, "label": int},
+            {"train": parts},
+            data_dir=f"memory://{uuid.uuid4().hex}",
+            disable_shuffling=True,
+        )
+        builder.download_and_prepare()
+    obtain, seen = shard_cache.obtain, []
+    for rank in range(8):
+        fetched = set()
+        monkeypatch.setattr(shard_cache, "obtain", lambda key, make, own=fetched: own.add(key) or obtain(key, make))
+        for batch in (
+            builder.as_dataset("train").shuffle(seed=0, shard_window=window).distributed_batch(32, 8, rank, lanes=8)
+        ):
+            seen += batch["id"][batch["valid"]].tolist()
+        assert 14 <= len(fetched) <= 1.3 * 16
+    assert sorted(seen) == list(range(bounds[-1]))
+
+
+def test_lanes_of_a_repeat_give_each_epoch_whole():
+    def pipeline(*rank):
+        return numbers(64).shuffle(seed=0).repeat().distributed_batch(16, *rank, lanes=4).take(8)
+
+    whole, (_, states) = steps(pipeline, 1)[0], steps(pipeline, 4, 3)
+    first, second = (list(itertools.chain(*part)) for part in (whole[:4], whole[4:]))
+    assert sorted(first) == sorted(second) == list(range(64)) and first != second
+    assert steps(pipeline, 2, states=states[0])[0] == whole[3:] and len(pipeline(1, 0)) == 8
+
+
+@pytest.mark.parametrize("files", [3, 8, 35])
+def test_lanes_with_no_length_do_only_their_own_work_and_restore_on_another_world_size(tmp_path, files):
+    write(tmp_path, {f"{n}.jsonl": "".join(f'{{"n": {k}}}\n' for k in range(n, 400, files)) for n in range(files)})
+    calls = Counter()
+
+    def pipeline(*rank):
+        def encode(row):
+            calls[rank, row["n"]] += 1
+            return {"ids": [row["n"]] * (1 + row["n"] % 5)}
+
+        rows = nock.load(tmp_path, "train", streaming=True).shuffle(seed=0).filter(lambda row: row["n"] % 7).map(encode)
+        packed = rows.repeat().pack(6).map(lambda row: {"id": row["tokens"]})
+        return packed.distributed_batch(8, *rank, lanes=4).prefetch(0)
+
+    _, states = steps(pipeline, 4, 5)
+    assert len({n for _, n in calls}) == len(calls)
+    whole = steps(pipeline, 1, 60)[0]
+    assert set(np.ravel(whole)) == {n for n in range(400) if n % 7} and steps(pipeline, 2, 60)[0] == whole
+    assert steps(pipeline, 4, 9, states)[0] == whole[5:14]
+    nock.builder(tmp_path, streaming=True).download_and_prepare()
+    assert steps(pipeline, 2, 9, states)[0] == whole[5:14]
+    with pytest.raises(nock.NockError, match="all ranks' states"):
+        steps(pipeline, 2, 1, states[0])
+    with pytest.raises(nock.NockError, match="same step"):
+        steps(pipeline, 2, 1, [*states[:3], steps(pipeline, 4, 6)[1][3]])
+
+
+@pytest.mark.parametrize("lanes", [None, 2])
+def test_a_finite_stream_is_refused_with_the_way_out(lanes):
+    with pytest.raises(nock.NockError, match=r"\.repeat\(\)"):
+        numbers(9).filter(bool).distributed_batch(2, 2, 0, lanes=lanes)
+
+
+CHANGING = {
+    "ranks": lambda size, *rank: numbers(203).shuffle(seed=0).distributed_batch(size, *rank).map(dict).prefetch(),
+    "lanes": lambda size, *rank: numbers(203).shuffle(seed=0).distributed_batch(size, *rank, lanes=4),
+    "repeated": lambda size, *rank: numbers(203).shuffle(seed=0).distributed_batch(size, *rank).repeat(2),
+}
+
+
+@pytest.mark.parametrize("name", CHANGING)
+def test_the_batch_size_may_change_twice(name):
+    def sized(size):
+        return lambda *rank: CHANGING[name](size, *rank)
+
+    first, states = steps(sized(8), 2, 3)
+    with pytest.raises(nock.NockError, match="strict=False"):
+        steps(sized(20), 4, 2, states)
+    second, states = steps(sized(20), 4, 2, states, strict=False)
+    third, states = steps(sized(20), 1, 1, states)
+    fourth, _ = steps(sized(12), 2, None, states, strict=False)
+    assert [len(part[0]) for part in (first, second, third, fourth)] == [8, 20, 20, 12]
+    assert sorted(itertools.chain(*first, *second, *third, *fourth)) == sorted(
+        [*range(203)] * (1 + (name == "repeated"))
+    )
+
+
+@pytest.mark.parametrize("lanes", [None, 4])
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_weights_size_and_end_may_change_and_each_source_goes_on(lanes, is_stream):
+    def run(weights, size, count):
+        def pipeline(*rank):
+            sources = [numbers(400, first).shuffle(seed=0) for first in (0, 1000)]
+            sources = [(source.filter(bool) if is_stream and lanes else source).repeat() for source in sources]
+            return Dataset.mix(sources, weights).distributed_batch(size, *rank, lanes=lanes).take(count)
+
+        return pipeline
+
+    first, states = steps(run([3, 1], 16, 5), 2)
+    second, states = steps(run([1, 3], 32, 20), 4, 5, states, strict=False)
+    third, states = steps(run([1, 3], 32, 20), 2, 1, states)
+    fourth, _ = steps(run([1, 1], 32, 12), 1, None, states, strict=False)
+    assert [(np.ravel(part) < 1000).mean() for part in (first, second, third, fourth)] == [0.75, 0.25, 0.25, 0.5]
+    given = list(itertools.chain(*first, *second, *third, *fourth))
+    for source, own in enumerate(([n for n in given if n < 1000], [n for n in given if n >= 1000])):
+        order = numbers(400, 1000 * source).shuffle(seed=0)[:]["id"].reshape(lanes or 1, -1)
+        assert sorted(own) == sorted(order[:, : len(own) // (lanes or 1)].ravel())
+
+
+def test_plain_batches_may_change_and_other_data_or_a_shuffled_mixture_may_not():
+    run = iter(numbers(10).batch(4))
+    next(run)
+    (changed := iter(numbers(10).batch(5))).load_state_dict(run.state_dict(), strict=False)
+    assert plain(changed) == [{"id": [4, 5, 6, 7, 8]}, {"id": [9]}]
+    with pytest.raises(nock.NockError, match="other data"):
+        iter(numbers(10, 1).batch(5)).load_state_dict(run.state_dict(), strict=False)
+    a, b = (Dataset.mix([numbers(9), numbers(9)], [1, n]).shuffle(seed=0).batch(2) for n in (1, 2))
+    with pytest.raises(nock.NockError, match="cannot go on with mix"):
+        iter(b).load_state_dict(iter(a).state_dict(), strict=False)
+
+
+def test_a_loader_gets_a_batch_from_one_gather(monkeypatch):
+    rows, gathered = numbers(50), []
+    gather = type(rows._node.table).gather
+    monkeypatch.setattr(
+        type(rows._node.table), "gather", lambda table, chosen: gathered.append(1) or gather(table, chosen)
+    )
+    assert rows.__getitems__([7, 3, -1]) == [{"id": 7}, {"id": 3}, {"id": 49}] and len(gathered) == 1

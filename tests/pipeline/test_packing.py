@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+
+import nock
+from nock import Dataset, Ragged
+from tests.builders import plain, stored
+
+
+def sequences(lengths):
+    offsets = np.cumsum([0, *lengths])
+    return Dataset.from_arrays(
+        ids=Ragged(np.arange(1, offsets[-1] + 1), offsets), labels=Ragged(-np.arange(offsets[-1]), offsets)
+    )
+
+
+def by_hand(lengths, width, split, separator):
+    """Each row as a list of segments."""
+    rows, first = [[]], 1
+    for length in lengths:
+        ids, first = [*range(first, first + length), *[separator] * (separator is not None)], first + length
+        while ids:
+            room = width - sum(map(len, rows[-1]))
+            if not room or (len(ids) > room and not split):
+                rows.append([])
+            else:
+                rows[-1].append(ids[:room])
+                ids = ids[room:]
+    return list(filter(None, rows))
+
+
+def segments(row, name):
+    return [row[name][row["segment_ids"] == n].tolist() for n in range(1, row["segment_ids"].max() + 1)]
+
+
+@given(st.lists(st.integers(0, 7), min_size=1, max_size=20), st.booleans(), st.sampled_from([None, 99]), st.booleans())
+def test_a_plan_and_a_stream_give_the_rows_that_a_loop_gives(lengths, split, separator, is_mapped):
+    width, rows = 3 if split else 8, sequences(lengths).map(dict) if is_mapped else sequences(lengths)
+    options = {"columns": ["ids", "labels"], "pad_value": {"labels": -100}, "split": split, "separator": separator}
+    planned, expected = rows.pack(width, **options), by_hand(lengths, width, split, separator)
+    assert len(planned) == len(expected) and [segments(row, "ids") for row in planned] == expected
+    assert (
+        plain(planned)
+        == plain(rows.filter(bool).pack(width, **options))
+        == [plain(planned[n]) for n in range(len(planned))]
+    )
+    for row, own in zip(planned, expected, strict=True):
+        assert segments(row, "positions") == [list(range(len(each))) for each in own]
+        assert (row["labels"][row["segment_ids"] == 0] == -100).all() and row["labels"].dtype == np.int64
+
+
+@given(st.lists(st.integers(0, 16), min_size=1, max_size=60))
+def test_best_fit_keeps_every_sequence_whole_and_once(lengths):
+    packed = sequences(lengths).pack(16, column="ids", best_fit=True)
+    found = sorted(each for row in packed for each in segments(row, "tokens"))
+    assert found == [each for row in by_hand(lengths, 16, False, None) for each in row]
+
+
+def test_best_fit_leaves_next_to_no_padding_on_real_reviews(real):
+    reviews = nock.load("imdb_reviews/subwords8k", "train").map(lambda row: row["text"][:2048])
+    filled = reviews.pack(2048, best_fit=True).map(lambda row: (row["segment_ids"] > 0).mean())
+    assert np.mean(list(filled)) >= 0.995
+
+
+def test_what_cannot_be_packed_is_named():
+    uneven = Dataset.from_arrays(a=[[1], [2, 3]], b=[[1], [2]])
+    for rows in (uneven, uneven.shuffle(seed=0).epoch(0).take(0).concatenate(uneven).filter(bool)):
+        with pytest.raises(nock.NockError, match="in row 1, 'a' has 2, 'b' has 1"):
+            list(rows.pack(4, columns=["a", "b"]))
+    with pytest.raises(nock.NockError, match="Pack before you shuffle"):
+        uneven.shuffle(seed=0).pack(4, column="a", best_fit=True)
+    with pytest.raises(nock.NockError, match="Unknown column 'c'"):
+        uneven.pack(4, columns=["a"], pad_value={"c": 1})
+
+
+def test_packed_sources_mix_by_tokens_and_a_small_one_may_repeat():
+    short, long = (
+        Dataset.from_arrays([[n] * length] * count).pack(10) for n, length, count in ((1, 2, 10), (2, 500, 4))
+    )
+    tokens = Dataset.mix([short.shuffle(seed=0).repeat(), long], [0.6, 0.4])[:]["tokens"]
+    assert (tokens == 2).sum() == 2000 and (tokens == 1).mean() == pytest.approx(0.6, abs=0.005)
+
+
+def test_a_function_that_crops_at_random_is_packed_as_it_comes():
+    rng = np.random.default_rng(0)
+    rows = stored(nock.features.Sequence(np.int64), [range(50)] * 20).map(lambda row: row["x"][: rng.integers(1, 50)])
+    assert all(len(row["tokens"]) == 8 for row in rows.pack(8))
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_a_cache_stores_ids_narrowly_and_gives_them_back_as_they_were(tmp_path, vectorized):
+    def ids(n):
+        return [n * 7 + 30_000] * 100 if np.isscalar(n) else list(map(ids, n.tolist()))
+
+    for count, width in ((5000, 2), (9000, 4)):
+        rows = Dataset.from_arrays(np.arange(count)).map(ids, vectorized=vectorized).cache(tmp_path / str(count))
+        assert rows[0].dtype == np.int64 and np.array_equal(rows[:], ids(np.arange(count)))
+        assert sum(path.stat().st_size for path in (tmp_path / str(count)).glob("*.arrow")) < count * (100 * width + 10)
