@@ -94,7 +94,8 @@ def measure(job, runs, log, only=""):
     processes, rows, digests = {}, {}, {}
     for name, (_, kind, checked) in job.contenders.items():
         if not only or kind != "peer" or any(word in name for word in only.split(",")):
-            command = [sys.executable, "-m", "benchmarks.harness", job.name, name]
+            python = os.environ["NOCK_BENCH_TRAINER"] if name == "TRL" else sys.executable
+            command = [python, "-m", "benchmarks.harness", job.name, name]
             processes[name] = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
             )

@@ -15,8 +15,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 import nock
 
-trainer, mode = sys.argv[1:]
-RANK, STOP, seen = int(os.environ["RANK"]), 11, []
+RANK, STOP, seen = int(os.environ.get("RANK", 0)), 11, []
 rows = nock.Dataset.from_arrays(x=np.arange(64)).shuffle(seed=0)
 own = rows.distributed_batch(8, 2, RANK, lanes=2).select("x").to_torch()
 
@@ -112,5 +111,7 @@ def with_lightning():
     del seen[STOP - 1 if mode == "stop" else len(seen) :]
 
 
-globals()[f"with_{trainer}"]()
-Path(f"{mode}-{RANK}.json").write_text(json.dumps(seen))
+if __name__ == "__main__":
+    trainer, mode = sys.argv[1:]
+    globals()[f"with_{trainer}"]()
+    Path(f"{mode}-{RANK}.json").write_text(json.dumps(seen))
