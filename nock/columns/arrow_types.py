@@ -48,6 +48,8 @@ def plain(array: Any, field: pa.Field | None = None, depth: int = 0) -> pa.Array
         raise InvalidValueError(f"nock has no form for the Arrow type {str(kind)[:100]}. Cast it to text or a number")
     if _is.is_decimal(kind):
         return pa.array([None if value is None else f"{value:f}" for value in array.to_pylist()], TEXT)
+    if kind in (TEXT, pa.large_binary()):
+        return array
     if "string" in str(kind) or _is.is_time(kind):
         return array.cast(TEXT)
     if "binary" in str(kind):

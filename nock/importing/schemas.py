@@ -85,7 +85,7 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if _is.is_nested(kind):
         items, offsets = conformed(array.flatten(), kind.value_type), offsets_of(arrow_types.spans(array)[1])
         return arrow_types.lists(array, items, offsets, getattr(kind, "list_size", 0))
-    return array.cast(kind)
+    return array if array.type == kind else array.cast(kind)
 
 
 def lenient(kind: pa.DataType) -> pa.DataType:

@@ -42,6 +42,7 @@ class WebDataset(Reader):
         return not self.entry.is_local or is_packed(self.entry.name)
 
     def extents(self, size: int) -> tuple[list[Extent], pa.Schema | None]:
+        size = min(16 << 20, 4 * size) if size > 256 << 10 else size  # A member is large, and a piece needs many.
         if is_packed(self.entry.name) or self.entry.size < 2 * size:
             return [Extent(None, None, self.entry.size * (1 + is_packed(self.entry.name)))], None
         return [Extent(span, None, span[1] - span[0]) for span in even_spans(self.entry.size, size, 512)], None

@@ -55,7 +55,7 @@ class Files:
     def __init__(self, plan: StreamPlan, columns: FeaturesDict) -> None:
         self.plan, self.columns, self.identity = plan, copy.deepcopy(columns), plan.identity
         self.needs_counting = plan.readers[0].needs_counting
-        self.threads = _THREADS
+        self.threads = _THREADS if plan.readers[0].is_worth_caching else 1
         self._findings = surveying.apart(plan.findings)
         self._shape = copy.deepcopy(plan.shape)
         names = [name for path, _ in leaves(columns) for name in path]
