@@ -92,7 +92,7 @@ class Blocks:
         for attempt in range(4):
             try:
                 with reaching(self.path, "read") as (fs, path):
-                    data = fs.cat_file(path, start, stop)
+                    data = fs.cat_file(path, start=start, end=stop)
                     if len(data) != stop - start or (self.mark and patterns.mark_of(fs.info(path)) != self.mark):
                         raise changed(self.path)
                     return bytes(data)
