@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         transforms as transforms,
     )
     from nock.columns.ragged import Ragged as Ragged
+    from nock.core.saving.save import save as save
     from nock.errors import NockError as NockError
     from nock.loading import as_numpy as as_numpy, builder as builder, list_builders as list_builders, load as load
     from nock.pipeline.dataset import Dataset as Dataset
@@ -37,6 +38,7 @@ _HOMES = {
     "": "audio autodiff core decode deprecated download features image image_classification queues structured "
     "testing text transforms",
     "nock.store.splits": "ReadInstruction Split even_splits",
+    "nock.core.saving.save": "save",
     "nock.errors": "NockError",
     "nock.loading": "as_numpy builder list_builders load",
     "nock.pipeline.dataset": "Dataset",
@@ -45,7 +47,11 @@ _HOMES = {
 __all__, __getattr__, __dir__ = _exports(__name__, _HOMES)
 
 
-_PROVIDERS["cache"] = "nock.core.cache:store"
+_PROVIDERS["cache"] = "nock.core.saving.cache:store"
+_PROVIDERS["features"] = "nock.core.saving.describing:features_of"
+_PROVIDERS["class names in"] = "nock.importing.huggingface:classes_of"
+_PROVIDERS["class names out"] = "nock.features.hub_form:with_classes"
+_PROVIDERS["web folder"] = "nock.download.web_folder:WebFolder"
 _PROVIDERS["dataset card"] = "nock.reports.html:dataset_card"
 _PROVIDERS["info card"] = "nock.reports.html:info_card"
 _moved.install()

@@ -15,7 +15,7 @@ from nock.core import registry
 from nock.core.builder import DatasetBuilder, StoredBuilder, location_of, recipe_of
 from nock.core.prepare import staleness
 from nock.datasets import CATALOG
-from nock.errors import InvalidTypeError, InvalidValueError, MissingExtraError, StorageError, unknown
+from nock.errors import DownloadError, InvalidTypeError, InvalidValueError, MissingExtraError, StorageError, unknown
 from nock.store import files, manifest, reading
 from nock.store.location import Location
 from nock.store.version import Version
@@ -96,10 +96,11 @@ def _made(cls: Any, data_dir: PathName | None, options: dict[str, Any]) -> Datas
 
 def _prepared_at(path: str) -> StoredBuilder | None:
     """The dataset whose own folder this is."""
-    if re.match("https?://|hf://", path) or not path or re.search(r"[*{]", path):
+    is_web_file = re.match(r"https?://[^?]*/[^?/]*\.[A-Za-z]\w*(\?|$)", path)
+    if is_web_file or re.match("hf://|$", path) or re.search(r"[*{]", path):
         return None
     folder = open_folder(settings.data_dir(path))
-    with contextlib.suppress(StorageError, MissingExtraError):
+    with contextlib.suppress(StorageError, DownloadError, MissingExtraError):
         if re.match(rb'\s*{\s*"format": *"nock"', folder.read(files.MANIFEST) or b""):
             stored = manifest.read(folder) or {}
             if "name" in stored:
@@ -133,6 +134,7 @@ def load(
     batch_size: int | None = None,
     download: bool = True,
     streaming: bool = False,
+    verify: bool = False,
     decoders: Any = None,
     shuffle_files: bool = False,
     try_gcs: bool = False,
@@ -144,7 +146,8 @@ def load(
 
     `name` is `dataset/config:version`, or a file, folder, glob or URL. `as_supervised` makes elements
     `(input, label)`. `batch_size=-1` gives a whole split as one batch. With `download=False` nothing is prepared.
-    With `streaming=True`, your files or the Hub's are read where they lie, with no import.
+    With `streaming=True`, your files or the Hub's are read where they lie, with no import. With `verify`, each
+    shard is hashed when it is first read.
     `shuffle_files` and `try_gcs` are TFDS's, and have no effect.
     """
     if split is not None and not isinstance(split, (list, tuple, Mapping)):
@@ -158,11 +161,14 @@ def load(
     location, recipe = location_of(chosen), recipe_of(chosen)
     stored = staleness.current(location, recipe) if download and not download_and_prepare_kwargs else None
     if stored is not None:
-        data = reading.datasets(location, stored, recipe.describe, split, batch_size, as_supervised, decoders)
+        data = reading.datasets(
+            location, stored, recipe.describe, split, batch_size, as_supervised, decoders, verify=verify
+        )
     else:
         if download:
             chosen.download_and_prepare(**download_and_prepare_kwargs or {})
-        data = chosen.as_dataset(split, batch_size=batch_size, as_supervised=as_supervised, decoders=decoders)
+        more: dict[str, Any] = {"verify": True} if verify else {}  # A builder may have an `as_dataset` of its own.
+        data = chosen.as_dataset(split, batch_size=batch_size, as_supervised=as_supervised, decoders=decoders, **more)
     return (data, chosen.info) if with_info else data
 
 

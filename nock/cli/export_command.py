@@ -18,7 +18,7 @@ from nock.system import messages
 @click.option("--force", is_flag=True, help="Replace files that are there.")
 @naming.options
 def command(name: str, folder: Path, output_format: str, splits: tuple[str, ...], force: bool, **given: Any) -> None:
-    """Write a file for each split, and croissant.json to describe them.
+    """Write a file for each split, with a README for the Hugging Face Hub and croissant.json.
 
     \b
     Example:

@@ -77,6 +77,7 @@ _OPTIONS = [
     click.option("--dtype", metavar="NAME", help="Token files: the type of an id, such as uint16."),
     click.option("--length", type=click.IntRange(1), metavar="N", help="Token files: the ids in a row."),
     click.option("--streaming", is_flag=True, help="Your files: read them where they lie, with no import."),
+    click.option("--with-path", is_flag=True, help="Your files: add the column 'path'."),
     click.option("--skip-unreadable", is_flag=True, help="Your files: leave out those that cannot be read."),
 ]
 
@@ -91,7 +92,7 @@ def builder(name: str, given: dict[str, Any]) -> DatasetBuilder:
     chosen = {
         key: value
         for key, value in given.items()
-        if value is not None and (value or key not in ("skip_unreadable", "streaming"))
+        if value is not None and (value or key not in ("skip_unreadable", "streaming", "with_path"))
     }
     return loading.builder(name, **chosen)
 

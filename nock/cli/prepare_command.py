@@ -26,6 +26,7 @@ from nock.system import messages, settings
 @click.option("--workers", type=click.IntRange(1), default=1, metavar="N", help="Run parts on N processes.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run parts on the Dask cluster at this address.")
 @click.option("--max-shard-bytes", metavar="SIZE", help="The largest shard. Default: 128MiB.")
+@click.option("--compression", type=click.Choice(["zstd"]), help="Compress the shards.")
 @click.option("--manual-dir", metavar="DIR", help="The folder of files that you fetched by hand.")
 @click.option("--register-checksums", is_flag=True, help="Pin the downloads in checksums.tsv beside the builder.")
 @naming.trust
@@ -37,6 +38,7 @@ def command(
     workers: int,
     scheduler: str | None,
     max_shard_bytes: str | None,
+    compression: str | None,
     manual_dir: str | None,
     register_checksums: bool,
     trust: tuple[str, ...],
@@ -60,7 +62,12 @@ def command(
     with _executor(workers, scheduler) as executor:
         for builder in builders:
             builder.download_and_prepare(
-                executor=executor, force=force, trust=trust, max_shard_bytes=max_shard_bytes, download_config=config
+                executor=executor,
+                force=force,
+                trust=trust,
+                max_shard_bytes=max_shard_bytes,
+                download_config=config,
+                compression=compression,
             )
             splits = ", ".join(f"{name} {split.num_examples:,}" for name, split in builder.info.splits.items())
             if not as_json:

@@ -175,10 +175,12 @@ class DatasetBuilder:
         download_dir: str | os.PathLike[str] | None = None,
         download_config: DownloadConfig | None = None,
         file_format: None = None,
+        compression: str | None = None,
     ) -> None:
         """Makes the dataset unless it is prepared. `force` makes it again from nothing.
 
-        Parts run on `executor`. `trust` lists SHA-256s to accept in place of pinned ones.
+        Parts run on `executor`. `trust` lists SHA-256s to accept in place of pinned ones. `compression` may
+        be "zstd".
         """
         from nock.core.prepare import build
 
@@ -186,7 +188,9 @@ class DatasetBuilder:
             raise UnsupportedError("nock stores Arrow files only. For other formats, see `nock export`.")
         if download_config and download_config.max_examples_per_split is not None:
             self._max_examples = whole_number("max_examples_per_split", download_config.max_examples_per_split, 1)
-        options = build.BuildOptions.of(executor, force, trust, max_shard_bytes, download_dir, download_config)
+        options = build.BuildOptions.of(
+            executor, force, trust, max_shard_bytes, download_dir, download_config, compression
+        )
         try:
             build.ensure(self._locate(), self._make_recipe(), options)
         except BaseException:
@@ -202,10 +206,12 @@ class DatasetBuilder:
         decoders: Any = None,
         shuffle_files: bool = False,
         read_config: None = None,
+        verify: bool = False,
     ) -> Any:
         """A `Dataset` for a split, a list or dict of them for a list or dict, and all by name for None.
 
         `batch_size=-1` gives the whole split as one batch. `shuffle_files` has no effect: use `Dataset.shuffle`.
+        With `verify`, each shard is hashed when it is first read.
         """
         if read_config is not None:
             raise UnsupportedError("nock has no read_config. Use dataset.shuffle(seed=...) and dataset.shard(...).")
@@ -213,7 +219,9 @@ class DatasetBuilder:
         stored = manifest.read(location.folder)
         if stored is not None and (change := staleness.change(location, self._make_recipe(), stored)):
             warnings.warn(f"The prepared {self.name} is stale: {change}. Prepare it again.", stacklevel=2)
-        return reading.datasets(location, stored, self._adopt, split, batch_size, as_supervised, decoders)
+        return reading.datasets(
+            location, stored, self._adopt, split, batch_size, as_supervised, decoders, verify=verify
+        )
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
         """A dict from each split's name to its examples: an iterable, or a list of `Part`.

@@ -13,6 +13,7 @@ from nock.errors import InvalidTypeError, unknown
 from nock.features.feature import Feature
 from nock.features.types.containers import Container, FeaturesDict, Wrapper
 from nock.features.types.image import Image
+from nock.features.types.tensor import Scalar
 from nock.transforms.images import as_size, resize_into
 
 
@@ -44,6 +45,9 @@ class _Undecoded(Feature):
     def value_spec(self) -> Any:
         return Spec((), bytes)
 
+    def as_declared(self) -> Feature:
+        return Scalar(bytes)
+
     def decode_column(self, stored: Any) -> Column:
         return self.image.as_files(stored)  # type: ignore[return-value]
 
@@ -55,6 +59,9 @@ class _Resized(Feature):
     @property
     def value_spec(self) -> Any:
         return Spec((*self.size, self.image.shape[2]), self.image.dtype)
+
+    def as_declared(self) -> Feature:
+        return Image(shape=self.shape, dtype=self.dtype, doc=self.image.doc)
 
     def decode_column(self, stored: Any) -> Column:
         from nock.features import pictures

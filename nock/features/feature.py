@@ -94,6 +94,10 @@ class Feature:
         """If decoding is worth doing on several cores: how many rows make one task. Otherwise 0."""
         return self._decode_rows
 
+    def as_declared(self) -> Feature:
+        """The feature that would store what this one reads. It differs for one that is only a way of reading."""
+        return self
+
     def json_arguments(self) -> dict[str, Any]:
         raise NotImplementedError
 
@@ -117,6 +121,10 @@ class Feature:
         """Each value as the bytes of a file, if it is a picture or a recording."""
         return None
 
+    def on_the_hub(self) -> dict[str, Any] | None:
+        """What Hugging Face `datasets` calls it, if it has a feature for it. Its values are then `as_files`, if any."""
+        return None
+
     def after_load(self, declared: Callable[[], Feature | None]) -> None:
         """Takes what cannot be stored from the feature that the builder declares."""
 
@@ -124,7 +132,7 @@ class Feature:
         return None
 
     def blank_rows(self, stored: np.ndarray) -> np.ndarray:
-        return (stored != stored).reshape(len(stored), -1).any(axis=1)  # type: ignore[no-any-return]
+        return np.zeros(len(stored), bool)
 
     def __repr__(self) -> str:
         given = [f"{name}={value}" for name, value in self.json_arguments().items() if value is not None]

@@ -21,6 +21,7 @@ from nock.importing.formats import table_formats
 from nock.importing.options import ARCHIVE, ImportOptions, WrongGuess
 from nock.store.info import DatasetInfo
 from nock.store.manifest import Manifest
+from nock.store.splits import Shard
 from nock.system import messages, patterns, settings
 
 if TYPE_CHECKING:
@@ -86,10 +87,18 @@ class Files(GeneratorBasedBuilder, register=False):
         except NockError:
             return False
 
+    def _found(self) -> Any:
+        from nock.importing.finding import find
+
+        return find(self._locate(), self._import["paths"], self._import["options"], in_place=False)
+
     def _plan(self, *, thorough: bool) -> Any:
         from nock.importing.finding import plan
 
-        return plan(self._locate(), self._import["paths"], self._import["options"], thorough)
+        made = plan(self._found())
+        if thorough:
+            made.survey()
+        return made
 
     def _info(self) -> DatasetInfo:
         return (self._import["plan"] or self._plan(thorough=True)).info(self)  # type: ignore[no-any-return]
@@ -97,20 +106,36 @@ class Files(GeneratorBasedBuilder, register=False):
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
         return self._import["plan"].parts()
 
-    def _run(self, build: Callable[[], Manifest]) -> Manifest:
-        """Types are first guessed from the start of each file. Only if the rest differs is everything read twice."""
+    def _run(self, build: Callable[[dict[str, list[Shard]]], Manifest], before: Manifest | None) -> Manifest:
+        from nock.importing import finding, growing
+
+        found, folder = self._found(), self._locate().folder
         try:
-            self._import["plan"] = plan = self._plan(thorough=False)
+            if not before or before["inputs"].get("revision") != REVISION or self._max_examples:
+                raise growing.CannotGrow
+            whole: Any = growing.Growth(folder, before, found)
+            kept = {name: [Shard(**each) for each in split["shards"]] for name, split in before["splits"].items()}
+            plan, stored = whole.plan, self._built(whole, lambda: build(kept))
+        except growing.CannotGrow:
+            whole = plan = finding.plan(found)
+            stored = self._built(plan, lambda: build({}))
+        growing.note(folder, stored, found, plan)
+        messages.say(whole.summary(self.info))
+        if before and whole is plan:
+            growing.say_changes(serial.from_json(before["features"]), self.info.features)
+        return stored
+
+    def _built(self, plan: Any, build: Callable[[], Manifest]) -> Manifest:
+        """Types are first guessed from the start of each file. Only if the rest differs is everything read twice."""
+        self._import["plan"] = plan
+        try:
             while True:
                 try:
-                    stored = build()
-                    break
+                    return build()
                 except WrongGuess:
                     plan.survey()
         finally:
             self._import["plan"] = None
-        messages.say(plan.summary(self.info))
-        return stored
 
 
 def _paths(source: Any, data_files: Any) -> dict[str | None, list[str]]:

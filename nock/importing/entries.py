@@ -45,6 +45,11 @@ class Entry(NamedTuple):
         return not settings.is_url(self.path)
 
     @property
+    def source_path(self) -> str:
+        """Its path from the top of what the user gave, as text."""
+        return self.name.encode("utf-8", "backslashreplace").decode()
+
+    @property
     def version(self) -> str:
         return f"{pin_key(self.path)} {self.size} {self.mark}"
 

@@ -102,17 +102,11 @@ def join_of(found: Found) -> Join | None:
     return None
 
 
-def plan(
-    location: Location, paths: dict[str | None, list[str]], options: ImportOptions, thorough: bool
-) -> TablePlan | FolderPlan:
-    found = find(location, paths, options, in_place=False)
+def plan(found: Found) -> TablePlan | FolderPlan:
     join = join_of(found)
-    made = (
+    return (
         FolderPlan(join, found.options, found.report) if join else TablePlan(found.wanted, found.options, found.report)
     )
-    if thorough:
-        made.survey()
-    return made
 
 
 def _are_examples(join: Join, options: ImportOptions) -> bool:

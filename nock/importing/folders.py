@@ -20,6 +20,7 @@ from nock.features.feature import Feature
 from nock.importing import formats
 from nock.importing.joining import Item, Join, composed
 from nock.importing.options import ImportOptions, WrongGuess
+from nock.importing.reader import path_column
 from nock.importing.report import Report, class_names, some
 from nock.store.info import Builder, DatasetInfo
 from nock.system.messages import counted
@@ -61,6 +62,10 @@ class FolderPlan:
             seen[entry.split, key] += 1
             if seen[entry.split, key] > 1:
                 self.items[place] = f"{key}\0{seen[entry.split, key]}", entry, others
+        if options.with_path:
+            self.columns[name := path_column(self.columns)] = features.Text()
+            for _, entry, others in self.items:
+                others[name] = entry.source_path
         declared, entries = options.features.get(kind), [entry for _, entry, _ in self.items]
         self.feature: Feature
         # A declared Audio with no rate still needs the rates beside it.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from typing import Any
 
 import pyarrow as pa
 
 from nock import features
+from nock.features import hub_form, serial
 from nock.features.feature import Feature
 
 
@@ -18,7 +20,27 @@ def features_of(schema: pa.Schema) -> dict[str, Feature]:
         found = {field.name: _feature(declared.get(field.name), field.type) for field in schema}
     except (ValueError, LookupError, TypeError, AttributeError):
         return {}
-    return {name: feature for name, feature in found.items() if feature is not None}
+    return {name: feature for name, feature in found.items() if feature is not None} | _exported(schema, declared)
+
+
+def _exported(schema: pa.Schema, declared: dict[str, Any]) -> dict[str, Feature]:
+    """What `nock export` has noted. Another program may have kept the note and changed a column."""
+    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+        note = json.loads(schema.metadata[hub_form.OWN_KEY])
+        own = {name: serial.from_json(each) for name, each in note["features"].items() if note["format_version"] == 1}
+        now = hub_form.declared(own, schema)
+        return {
+            name: each.feature if isinstance(each, features.Optional) else each
+            for name, each in own.items()
+            if now.get(name, 0) == declared.get(name)
+        }
+    return {}
+
+
+def classes_of(schema: pa.Schema) -> dict[str, Feature]:
+    """Those that need no decoding."""
+    found = features_of(schema).items()
+    return {name: each for name, each in found if isinstance(getattr(each, "feature", each), features.ClassLabel)}
 
 
 def _feature(node: Any, kind: pa.DataType) -> Any:

@@ -35,7 +35,7 @@ class Join:
         self.kind, self.entries, self.beside, self.report = kind, entries, beside, report
         self.column = formats.known()[kind].column
         self.options = dataclasses.replace(
-            options, features={k: v for k, v in options.features.items() if k != self.column}
+            options, features={k: v for k, v in options.features.items() if k != self.column}, with_path=False
         )
         self.columns: dict[str, Any] = {}
         self.label: str | None = None

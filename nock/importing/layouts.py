@@ -10,11 +10,12 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from nock.errors import InvalidValueError
+from nock.errors import InvalidValueError, NotPreparedError
 from nock.importing import cards
 from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions
 from nock.importing.report import Report, some
+from nock.store import files
 from nock.system import messages, settings
 
 SHARD = re.compile(r"(.*?)[-_.]?(\d+)-of-(\d+)(.*)")
@@ -96,6 +97,19 @@ def _refuse_logged_table(entries: list[Entry], path: str) -> None:
 def _without_prepared(entries: list[Entry]) -> list[Entry]:
     """Shards mean little without their manifest, and an earlier build may have left others beside them."""
     manifests = [each for each in entries if _base(each) == "manifest.json" and _json(each).get("format") == "nock"]
+    stopped = {
+        each.name.rpartition("/")[0]
+        for each in entries
+        if re.fullmatch(files.SHARD, _base(each)) and not _JUNK.search(each.name)
+    }
+    stopped -= {each.name.rpartition("/")[0] for each in manifests}
+    has_staging = any(re.search(r"(^|/)\.(staging|locks)/", each.name) for each in entries)
+    if (stopped and (has_staging or not entries[0].is_local)) or (
+        entries and all(re.search(r"(^|/)\.(staging|locks)/", each.name) for each in entries)
+    ):
+        raise NotPreparedError(
+            f"These files, such as {entries[-1]}, are from a save or a build that has not finished. Run it again."
+        )
     folders = tuple(each.name.removesuffix("manifest.json") for each in manifests)
     kept = [each for each in entries if not each.name.startswith(folders)]
     if manifests and not any(each.format and not _JUNK.search(each.name) for each in kept):

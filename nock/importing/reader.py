@@ -105,16 +105,25 @@ class Reader:
 
     def tables(self, span: Any, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The blocks, with a column for each folder called `name=value`, as Hive, Spark and pyarrow partition."""
-        with contextlib.closing(self.blocks(span, known, only)) as blocks:  # type: ignore[type-var]
+        added = list(self._folder_values())
+        added += [path_column(known.names).removeprefix("file_")] * self.options.with_path
+        own = pa.schema([field for field in known if field.name not in added]) if added else known
+        with contextlib.closing(self.blocks(span, own, only)) as blocks:  # type: ignore[type-var]
             for table in blocks:
                 for name, value in self.partitions(known, table.column_names).items():
                     table = table.append_column(name, pa.repeat(value, len(table)))
                 yield table
 
     def partitions(self, known: pa.Schema, own: Sequence[str]) -> dict[str, pa.Scalar]:
+        values = self._folder_values()
+        found = {name: self._partition(name, value, known) for name, value in values.items() if name not in own}
+        if self.options.with_path:
+            found[path_column([*own, *found])] = pa.scalar(self.entry.source_path, cells.TEXT)
+        return found
+
+    def _folder_values(self) -> dict[str, str]:
         folders = (re.fullmatch(r"([^=]+)=(.*)", folder) for folder in self.entry.name.split("/")[:-1])
-        values = {unquote(match[1]): unquote(match[2]) for match in folders if match}
-        return {name: self._partition(name, value, known) for name, value in values.items() if name not in own}
+        return {unquote(match[1]): unquote(match[2]) for match in folders if match}
 
     def _partition(self, name: str, value: str, known: pa.Schema) -> pa.Scalar:
         if value == "__HIVE_DEFAULT_PARTITION__":
@@ -163,6 +172,12 @@ class LineReader(Reader):
         while (data := file.read(4096)) and b"\n" not in data:
             place += len(data)
         return place + data.find(b"\n") + 1
+
+
+def path_column(taken: Iterable[str]) -> str:
+    """The name of the column that `with_path` adds."""
+    names = set(taken)
+    return next(name for count in itertools.count() if (name := "file_" * count + "path") not in names)
 
 
 def is_packed(name: str) -> bool:

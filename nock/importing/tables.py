@@ -101,11 +101,20 @@ def _widened(known: pa.Field, seen: pa.Field, reader: Reader) -> pa.Field:
 
 
 class TablePlan:
-    def __init__(self, entries: list[Entry], options: ImportOptions, report: Report) -> None:
+    def __init__(
+        self,
+        entries: list[Entry],
+        options: ImportOptions,
+        report: Report,
+        restore: Callable[[Shape, Findings], None] | None = None,
+    ) -> None:
+        """`restore` fills in what is known from files that were read before."""
         self.options, self.report, self.shape = options, report, Shape()
         self.readers = [reader for entry in entries for reader in reader_of(entry, options).by_split()]
         self._surveyed: Any = None
         self.findings = Findings(stated=self.shape.stated)
+        if restore:
+            restore(self.shape, self.findings)
         for reader in self.readers:
             reader.findings = self.findings
             reader.start(report)

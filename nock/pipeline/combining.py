@@ -25,6 +25,7 @@ _SHARES = 1 << 20  # Weights are kept to about six digits.
 class Interleave(Node):
     """Each element comes from one of the parents."""
 
+    keeps_columns = True
     _merged: tuple[Any, Specs] = None, None  # The parents that a whole spec was found for.
 
     def __init__(self, *parents: Node) -> None:

@@ -110,10 +110,19 @@ class Dataset:
         """The shape and dtype of each leaf of an element. What a `map` makes is None."""
         return self._node.spec
 
+    @property
+    def features(self) -> Any:
+        """What each column means, such as its class names: a `FeaturesDict`, or a tuple for elements that are tuples.
+
+        After a function of your own, nock runs it on the first rows to see which columns it hands through, and what
+        the new ones hold. It is None over a generator or a queue, which cannot be looked at.
+        """
+        return providers.call("features", self._node)
+
     def __repr__(self) -> str:
         length = {None: "unknown", ENDLESS: "endless"}.get(self._node.length, self._node.length)
         element = tree.map_leaves(lambda spec: _Unknown() if spec is None else spec, self._node.spec)
-        return f"Dataset({_describe(self._node)}, length={length}, element={element})"
+        return f"Dataset({describe(self._node)}, length={length}, element={element})"
 
     if not TYPE_CHECKING:
 
@@ -219,13 +228,20 @@ class Dataset:
             )
 
     def train_test_split(
-        self, test_size: float = 0.2, *, seed: int = 0, stratify: Any = None, group: Any = None
+        self, test_size: float = 0.2, *, seed: int = 0, stratify: Any = None, group: Any = None, key: Any = None
     ) -> tuple[Dataset, Dataset]:
         """Two parts that never overlap, each in this dataset's order. `test_size` is a fraction or a count.
 
         `stratify` names a column whose classes keep their shares. `group` names one whose equal values stay together.
+        With `key`, a hash of that column picks each row's side, so that no row changes sides as the data grows.
         """
-        from nock.pipeline import holdout
+        from nock.pipeline import holdout, plans
+
+        if key is not None:
+            if stratify is not None or group is not None:
+                raise InvalidValueError("key decides each row by itself, so it takes neither stratify nor group.")
+            train, test = plans.split_by_key(self._node, key, test_size, whole_number("seed", seed))
+            return Dataset(train), Dataset(test)
 
         self._node.finite_length("train_test_split")
         held = Dataset(holdout.hold_order(self._node))
@@ -276,20 +292,65 @@ class Dataset:
             )
         )
 
-    def filter(self, predicate: Function) -> Dataset:
-        """The elements for which `predicate` is true. The length is then unknown."""
+    def flat_map(self, function: Function) -> Dataset:
+        """The rows of the list or generator that `function` gives for each element. The length is then unknown."""
+        from nock.pipeline.deriving import FlatMap
+
+        return Dataset(FlatMap(self._node, function))
+
+    def filter(self, predicate: Function, *, vectorized: bool = False) -> Dataset:
+        """The elements for which `predicate` is true. The length is then unknown.
+
+        With `vectorized`, it takes the columns of many rows at once, and returns a boolean for each row.
+        """
         from nock.pipeline.mapping import Filter
 
-        return Dataset(Filter(self._node, predicate))
+        return Dataset(Filter(self._node, predicate, vectorized))
+
+    def sort(self, key: Any, descending: bool = False) -> Dataset:
+        """In the order of a column, a list of columns or a function of the row. Ties keep their order; gaps go last."""
+        from nock.pipeline import plans
+
+        return Dataset(plans.sort(self._node, key, descending))
+
+    def unique(self, key: Any) -> Dataset:
+        """The first row with each value of a column, a list of columns or a function of the row."""
+        from nock.pipeline import plans
+
+        return Dataset(plans.unique(self._node, key))
+
+    # Columns
+
+    def rename(self, names: Mapping[str, str] | None = None, /, **more: str) -> Dataset:
+        """`rename(old="new")`, or `rename({"old name": "new"})`."""
+        from nock.pipeline.deriving import Rename
+
+        return Dataset(Rename(self._node, {**(names or {}), **more}))
+
+    def drop(self, *names: str | Sequence[str]) -> Dataset:
+        """All but these columns, which are not read."""
+        from nock.pipeline.deriving import drop
+
+        return Dataset(drop(self._node, _names("drop", names)))
+
+    def assign(self, columns: Mapping[str, Any] | None = None, /, *, vectorized: bool = False, **more: Any) -> Dataset:
+        """Adds or replaces columns, in turn. Each is a function of the row, a value for each row, or one for all.
+
+        A column that neither a function nor a later step needs is not read. With `vectorized`, a function takes the
+        columns of many rows at once.
+        """
+        from nock.pipeline.deriving import assign
+
+        node = self._node
+        for name, given in {**(columns or {}), **more}.items():
+            node = assign(node, name, given, vectorized)
+        return Dataset(node)
 
     def select(self, *names: str | Sequence[str]) -> Dataset:
         """Only these columns. The others are not read."""
         from nock.pipeline.selecting import select
 
-        chosen = [name for given in names for name in ([given] if isinstance(given, str) else given)]
-        if not chosen:
-            raise InvalidValueError("select needs at least one column.")
-        return Dataset(select(self._node, chosen))
+        return Dataset(select(self._node, _names("select", names)))
 
     # Batches
 
@@ -501,6 +562,12 @@ def node_of(dataset: Dataset) -> Node:
     return dataset._node  # noqa: SLF001
 
 
+def _names(operation: str, given: Iterable[str | Sequence[str]]) -> list[str]:
+    if names := [name for each in given for name in ([each] if isinstance(each, str) else each)]:
+        return names
+    raise InvalidValueError(f"{operation} needs at least one column.")
+
+
 def _reshuffles(node: Node) -> bool:
     return any(randomness.reorders and randomness.each_epoch for randomness, _ in node.random_steps())
 
@@ -517,10 +584,10 @@ class _Unknown:
         return "?"
 
 
-def _describe(node: Node) -> str:
+def describe(node: Node) -> str:
     if len(node.parents) > 1:
-        return f"({', '.join(map(_describe, node.parents))}) -> {node}"
-    return f"{_describe(node.parent)} -> {node}" if node.parents else repr(node)
+        return f"({', '.join(map(describe, node.parents))}) -> {node}"
+    return f"{describe(node.parent)} -> {node}" if node.parents else repr(node)
 
 
 def _nodes(datasets: Iterable[Dataset]) -> list[Node]:

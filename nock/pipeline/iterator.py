@@ -167,7 +167,7 @@ class DatasetIterator:
 
     def _is_older(self, saved: str | None, own: str | None) -> bool:
         sources = (node for node in self._node.walk() if isinstance(node, Source) and node.label == own)
-        return "data file" not in str(saved) and any(source.older_label() == saved for source in sources)
+        return any(source.had_label(str(saved)) for source in sources)
 
     def _difference(self, saved: str | None, own: str | None) -> str:
         """Files that are read in place can say which of them has changed."""

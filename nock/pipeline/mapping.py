@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import array
 import contextlib
+import copy
 import itertools
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from nock.columns.spec import Spec, Specs, is_json, varying_axes
 from nock.columns.tree import Element
 from nock.errors import InvalidTypeError, InvalidValueError, whole_number
 from nock.pipeline import order
-from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, with_history
+from nock.pipeline.deferring import is_deferred, lazily
+from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, consecutive, with_history
 from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Reindex
 from nock.pipeline.sources import Feed, as_column, snapshot
@@ -32,7 +34,7 @@ WATCHED = 16  # So many first results show which leaves a function hands through
 Item = tuple[Any, tuple[int, int], Any, Any]
 
 
-def _name(function: Any) -> str:
+def name_of(function: Any) -> str:
     if not callable(function):
         raise InvalidTypeError(f"Expected a function, not {function!r}.")
     function = getattr(function, "func", function)
@@ -93,7 +95,7 @@ class EachElement:
         given = {id(leaf): list(path) for path, leaf in tree.leaves(element)}
         values = {path: tree.at(element, path) for path in self.json_paths}
         result = self.one(element, key)
-        outcome.origins.append(_origins(result, given, values, ()))
+        outcome.origins.append(origins_of(result, given, values, ()))
         own = [leaf for _, leaf in tree.leaves(result) if id(leaf) not in given]
         self.reuses |= any(map(_overlap, [result, *own], self.last))
         self.watching, self.last = self.watching - 1, [result, *own]
@@ -111,7 +113,7 @@ class EachElement:
         return outcome
 
 
-def _origins(result: Any, given: dict[int, list[Any]], values: dict[tree.Path, Any], path: tree.Path) -> Any:
+def origins_of(result: Any, given: dict[int, list[Any]], values: dict[tree.Path, Any], path: tree.Path) -> Any:
     """For each leaf that was handed through untouched, where in the input it came from. `values` are JSON leaves."""
     for origin, value in values.items():
         if result is value and (origin == path or isinstance(value, (dict, list))):
@@ -119,8 +121,20 @@ def _origins(result: Any, given: dict[int, list[Any]], values: dict[tree.Path, A
     if not isinstance(result, (Mapping, tuple)):
         found = given.get(id(result))
         return None if found is not None and tuple(found) in values else found
-    children = [_origins(child, given, values, (*path, key)) for key, (child,) in tree.children([result])]
+    children = [origins_of(child, given, values, (*path, key)) for key, (child,) in tree.children([result])]
     return tree.rebuild(result, children)
+
+
+def _feature_at(features: Any, paths: list[Any]) -> Any:
+    """A field of a sequence of dicts is a sequence itself."""
+    if paths[0] is None or any(path != paths[0] for path in paths):
+        return None
+    for place, key in enumerate(paths[0]):
+        if hasattr(features, "feature"):
+            rest = [paths[0][place:]]
+            return features.with_children(lambda _, child: _feature_at(child, rest))  # noqa: B023 - it is called at once
+        features = tree.at(features, (key,))
+    return features
 
 
 def _overlap(a: Any, b: Any) -> bool:
@@ -145,8 +159,11 @@ class WholeBlock:
     def __call__(self, batch: Any) -> Outcome:
         outcome, size = Outcome(), columns.count(batch)
         try:
+            given = {id(leaf): (list(path), leaf) for path, leaf in tree.leaves(batch)}
             result = call(self.function, batch)
-            result = tree.map_leaves(_returned_column, dict(result) if hasattr(result, "keys") else result)
+            result = dict(result) if hasattr(result, "keys") else result
+            outcome.origins.append(origins_of(result, {key: path for key, (path, _) in given.items()}, {}, ()))
+            result = tree.map_leaves(_returned_column, result)
             for path, column in tree.leaves(result):
                 if len(column) != size:
                     raise InvalidValueError(
@@ -175,7 +192,8 @@ def _returned_column(value: Any) -> Any:
 class Map(Node):
     rowwise = True
     learns_spec = counts_elements = True
-    features = None
+    resolves_lazily = False  # Whether its function knows what to do with deferred values.
+    origins: Sequence[Any] = ()  # For the first results, where in the input each leaf came from.
     ragged: Collection[Any] | None = None
     _varying: dict[tree.Path, int] | None = None
 
@@ -195,11 +213,12 @@ class Map(Node):
         self.workers = whole_number("num_workers", num_workers, 1 if processes else 0)
         self.vectorized = vectorized and not parent.batched  # A batch is whole columns already.
         self.ragged = [ragged] if isinstance(ragged, (str, int)) else ragged
-        name = _name(function)
+        name = name_of(function)
         self.label = f"random_map({name}, seed={randomness.seed})" if randomness else f"map({name})"
         # Two random maps with one seed must not draw the same numbers.
         self.depth = sum(isinstance(node, Map) and node.randomness is not None for node in parent.walk())
         self._spec: Specs = None
+        self.origins = []
         # What a queue has given must not wait for what it has yet to give.
         self.live = any(isinstance(node, Feed) and node.live for node in parent.walk())
 
@@ -207,6 +226,20 @@ class Map(Node):
     def spec(self) -> Specs:
         """Learnt from the first result, since finding it out earlier would run the function."""
         return self._spec
+
+    @property
+    def features(self) -> Any:
+        """Those of the leaves that the function has so far always handed through."""
+        known = self.parent.features
+        if known is None or not self.origins or len(set(map(tree.outline, self.origins))) > 1:
+            return None
+        with contextlib.suppress(InvalidValueError):
+            return tree.map_across(lambda _, paths: _feature_at(known, paths), list(self.origins))
+        return None
+
+    def _note(self, outcome: Outcome) -> None:
+        if isinstance(self.origins, list) and len(self.origins) < WATCHED:
+            self.origins += outcome.origins
 
     def _declares(self, path: tree.Path) -> bool:
         return self.ragged is not None and (path[0] if path else 0) in self.ragged
@@ -218,14 +251,7 @@ class Map(Node):
         if self.ragged is not None:
             return int(self._declares(path))
         if self._varying is None:
-            shapes: dict[tree.Path, set[tuple[int, ...]]] = {}
-            with contextlib.suppress(Exception):
-                for found, leaf in itertools.chain.from_iterable(map(tree.leaves, self.samples())):
-                    shapes.setdefault(found, set()).add((len(leaf),) if isinstance(leaf, Ragged) else np.shape(leaf))
-            self._varying = {
-                found: varying_axes(tuple(None if len(set(sizes)) > 1 else 1 for sizes in zip(*seen, strict=False)))
-                for found, seen in shapes.items()
-            }
+            self._varying = varying_leaves(self)
         return self._varying.get(path, 0)
 
     def samples(self) -> list[Any]:
@@ -310,6 +336,7 @@ class Map(Node):
         in_place = not self.workers or run.serial
         work = (([(item[0], item[2]) for item in group], group) for group in chunks(items, lambda: size))
         for outcome, group in self._outcomes(task, work, run):
+            self._note(outcome)
             for origins in outcome.origins:
                 seen = tree.map_leaves(lambda path: None if path is None else tree.at(self.parent.spec, path), origins)
                 self._spec = seen if self._spec is None else _agreed(self._spec, seen)
@@ -336,6 +363,7 @@ class Map(Node):
             if outcome.error is not None:
                 raise with_origin(outcome.error, self, place, run, count)
             rows = outcome.results[0]
+            self._note(outcome)
             if self.ragged:
                 rows.columns = tree.map_across(self._as_declared, [rows.columns])
             if self._spec is None:
@@ -348,7 +376,20 @@ class Map(Node):
 
     def _spec_of(self, path: tree.Path, found: list[Any]) -> Spec:
         before = tree.at(self.parent.spec, path)
-        return before if is_json(before) and found[0].dtype.hasobject else Spec.of_rows(found[0])
+        is_kept = is_deferred(found[0]) or (is_json(before) and found[0].dtype.hasobject)
+        return before if is_kept else Spec.of_rows(found[0])
+
+
+def varying_leaves(node: Node) -> dict[tree.Path, int]:
+    """How many leading axes of each leaf differ among the node's samples."""
+    shapes: dict[tree.Path, set[tuple[int, ...]]] = {}
+    with contextlib.suppress(Exception):
+        for found, leaf in itertools.chain.from_iterable(map(tree.leaves, node.samples())):
+            shapes.setdefault(found, set()).add((len(leaf),) if isinstance(leaf, Ragged) else np.shape(leaf))
+    return {
+        found: varying_axes(tuple(None if len(set(sizes)) > 1 else 1 for sizes in zip(*seen, strict=False)))
+        for found, seen in shapes.items()
+    }
 
 
 def in_columns_or_lists(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -361,18 +402,56 @@ def in_columns_or_lists(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 class Filter(Node):
-    rowwise = counts_elements = True
+    rowwise = counts_elements = keeps_columns = True
+    vectorized = False
 
-    def __init__(self, parent: Node, predicate: Callable[..., Any]) -> None:
+    def __init__(self, parent: Node, predicate: Callable[..., Any], vectorized: bool = False) -> None:
         super().__init__(parent)
-        self.label, self.function, self.length = f"filter({_name(predicate)})", predicate, None
+        self.label, self.function, self.length = f"filter({name_of(predicate)})", predicate, None
+        if vectorized and parent.batched:
+            raise InvalidValueError("A vectorized filter chooses among rows. Put it before batch.")
+        self.vectorized = vectorized
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         seen, inner = cursor or (0, None)
+        if self.vectorized:
+            yield from self._by_block(seen, inner, epoch, run)
+            return
+        defers = any(getattr(node, "defers", False) for node in self.walk())
         for place, (element, after) in enumerate(run.scan(self.parent, inner, epoch), seen):
             try:
-                keep = bool(call(self.function, element))
+                keep = bool(call(self.function, lazily(element) if defers else element))
             except Exception as error:
                 raise with_origin(error, self, (place, epoch), run)  # noqa: B904 - it is the same exception
             if keep:
                 yield element, (place + 1, after)
+
+    def _by_block(self, seen: int, inner: Any, epoch: int, run: Pass) -> Scan:
+        for block, cursors in blocks_from(self.parent, inner, epoch, run):
+            batch = self.parent.join([block])
+            try:
+                marks = np.asarray(call(self.function, lazily(copy.copy(batch))))
+                if marks.dtype != bool or marks.shape != (len(block),):
+                    raise InvalidValueError(
+                        f"A vectorized filter must give {len(block)} booleans, not {marks.dtype} of shape "
+                        f"{marks.shape}."
+                    )
+            except Exception as error:
+                raise with_origin(error, self, (seen, epoch), run, len(block))  # noqa: B904 - it is the same exception
+            places = ((seen + place + 1, cursors[place]) for place in np.flatnonzero(marks).tolist())
+            yield from zip(itertools.compress(block, marks.tolist()), places, strict=True)
+            seen += len(block)
+
+
+def blocks_from(node: Node, cursor: Any, epoch: int, run: Pass) -> Iterator[tuple[Block, Sequence[Any]]]:
+    """Blocks of elements, each with the cursor after each of them."""
+    if node.length is None:
+        is_live = run.serial or any(isinstance(each, Feed) and each.live for each in node.walk())
+        for group in chunks(run.scan(node, cursor, epoch), lambda: 1 if is_live else MAX_TASK):
+            yield [element for element, _ in group], [after for _, after in group]
+        return
+    done = cursor or 0
+    for block in in_columns_or_lists(
+        run.read(node, consecutive(done, node.length, epoch, 1 if run.serial else MAX_TASK))
+    ):
+        yield block, range(done + 1, (done := done + len(block)) + 1)

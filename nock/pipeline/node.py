@@ -168,6 +168,7 @@ class Node:
     has_lane_cursors = False  # Its state holds only this rank's lanes.
     was_stream = False  # Earlier releases gave it no length, so their orders and states treat it as a stream.
     learns_spec = False  # Its spec is filled in as it runs.
+    keeps_columns = False  # It hands the values of its parents on without looking at them.
     height = 0  # The number of steps on the longest way down to a source.
 
     def __init__(self, *parents: Node) -> None:
@@ -194,6 +195,19 @@ class Node:
     def features(self) -> Any:
         """A tree of the features that the leaves still have, or None."""
         return self.parent.features if self.parents else None
+
+    @property
+    def has_known_columns(self) -> bool:
+        """Whether elements are dicts whose names are known without running a user's function."""
+        return (
+            isinstance(self.spec, dict)
+            and not self.learns_spec
+            and all(each.has_known_columns for each in self.parents)
+        )
+
+    def selected(self, names: list[str]) -> Node | None:
+        """These columns alone, if it has a way to leave the others unread."""
+        return None
 
     def varies(self, path: tree.Path) -> int:
         """How many leading axes of a leaf may differ from one element to the next."""
@@ -227,7 +241,7 @@ class Node:
     def scan(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         if self.length is None:
             return self.stream(cursor, epoch, run)
-        blocks = run.read(self, _consecutive(cursor or 0, self.length, epoch, 1 if run.serial else REQUEST_ROWS))
+        blocks = run.read(self, consecutive(cursor or 0, self.length, epoch, 1 if run.serial else REQUEST_ROWS))
         return zip(itertools.chain.from_iterable(blocks), itertools.count((cursor or 0) + 1), strict=False)
 
     def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
@@ -311,7 +325,7 @@ def _make_room(height: int) -> None:
         sys.setrecursionlimit(needed)
 
 
-def _consecutive(start: int, stop: int, epoch: int, size: int) -> Iterator[Request]:
+def consecutive(start: int, stop: int, epoch: int, size: int = REQUEST_ROWS) -> Iterator[Request]:
     while start < stop:
         yield Request(np.arange(start, min(start + size, stop), dtype=np.int64), epoch)
         start, size = start + size, min(2 * size, REQUEST_ROWS)

@@ -14,7 +14,7 @@ AUTO_DEPTH = 4
 
 
 class Prefetch(Node):
-    rowwise = True
+    rowwise = keeps_columns = True
 
     def __init__(self, parent: Node, depth: int) -> None:
         super().__init__(parent)

@@ -64,6 +64,7 @@ class BufferShuffle(Node):
     """Shuffles what cannot be indexed. Each round fills the buffer, permutes it and gives out half."""
 
     randomness: Randomness
+    keeps_columns = True
 
     def __init__(self, parent: Node, label: str, size: int, randomness: Randomness) -> None:
         super().__init__(parent)

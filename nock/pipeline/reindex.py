@@ -17,6 +17,8 @@ ENDLESS_PASSES = 2**31 - 1
 
 
 class Reindex(Node):
+    keeps_columns = True
+
     def route(self, request: Request, run: Pass) -> Request:
         """The parent's rows that these rows are."""
         raise NotImplementedError
@@ -113,6 +115,8 @@ class Repeat(Reindex):
 
 class Pin(Node):
     """Holds the random operations beneath it at one epoch."""
+
+    keeps_columns = True
 
     def __init__(self, parent: Node, epoch: int) -> None:
         super().__init__(parent)

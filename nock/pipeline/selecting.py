@@ -2,38 +2,57 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from nock.columns import tree
 from nock.columns.spec import Specs
 from nock.columns.tree import Element
-from nock.errors import InvalidTypeError, unknown
+from nock.errors import InvalidTypeError, UnknownNameError, unknown
 from nock.pipeline.batching import Batch
 from nock.pipeline.combining import Interleave
-from nock.pipeline.node import Apply, Node
+from nock.pipeline.node import Apply, Block, Node, Pass, Request, Rows
 from nock.pipeline.reindex import Pin, Reindex
 from nock.pipeline.sources import Source
 
 
 def select(node: Node, names: list[str]) -> Node:
-    if isinstance(node, Source):
+    if isinstance(node, Source) or node.has_known_columns:
         _pick(names, node.spec)
+    if isinstance(node, Source):
         return type(node)(node.table.select(names))
-    if isinstance(node, (Reindex, Pin, Interleave)) or type(node) is Batch:
+    if _only_moves_rows(node):
         other = copy.copy(node)
         other.parents = tuple(select(parent, names) for parent in node.parents)
         return other
-    return _Select(node, names)
+    return node.selected(names) or Select(node, names)
 
 
-class _Select(Apply):
-    function: functools.partial[Any]
+def _only_moves_rows(node: Node) -> bool:
+    return isinstance(node, (Reindex, Pin, Interleave)) or type(node) is Batch
 
-    def __init__(self, parent: Node, names: list[str]) -> None:
-        super().__init__(parent, f"select({', '.join(map(repr, names))})", functools.partial(_pick, names))
+
+def is_separable(node: Node) -> bool:
+    """Whether reading its columns one by one costs no more than reading them together."""
+    return all(
+        isinstance(each, Source)
+        or _only_moves_rows(each)
+        or type(each).selected is not Node.selected
+        or each.keeps_columns
+        for each in node.walk()
+    )
+
+
+class Columnwise(Apply):
+    """Its function picks or renames the columns of a dict, and so suits a row, a block, specs and features alike."""
+
+    keeps_columns = True
+
+    def __init__(self, parent: Node, label: str, function: Callable[[Any], Any]) -> None:
+        super().__init__(parent, label, function)
         self.spec  # noqa: B018 - a wrong name fails now, where the columns are known
 
     @property
@@ -43,17 +62,42 @@ class _Select(Apply):
 
     @property
     def features(self) -> Any:
-        known = self.parent.features
-        return {name: tree.at(known, (name,)) for name in self.function.args[0]} if known else None
+        specs, known = self.parent.spec, self.parent.features
+        if not isinstance(known, dict):
+            return None
+        with contextlib.suppress(UnknownNameError):
+            return self.function(dict.fromkeys(specs if isinstance(specs, dict) else ()) | known)
+        return None
+
+    def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        for block in run.read(self.parent, requests):
+            if isinstance(block, Rows):
+                yield Rows(self.function(block.columns), len(block))
+            else:
+                yield from ([self.function(element)] for element in block)
 
 
-def _pick(names: list[str], element: Element) -> dict[str, Any]:
+class Select(Columnwise):
+    def __init__(self, parent: Node, names: list[str]) -> None:
+        super().__init__(parent, f"select({', '.join(map(repr, names))})", functools.partial(_pick, names))
+
+
+_Select = Select  # The name in older pickles.
+
+
+def as_dict(element: Element, operation: str, names: Iterable[str] = ()) -> Mapping[str, Any]:
+    """The element, if it is a dict that has these columns."""
     if not isinstance(element, Mapping):
-        raise InvalidTypeError(f"select needs elements that are dicts, not {tree.outline(element)}.")
+        raise InvalidTypeError(f"{operation} needs elements that are dicts, not {tree.outline(element)}.")
     for name in names:
         if name not in element:
             raise unknown("column", name, element)
-    return {name: element[name] for name in names}
+    return element
+
+
+def _pick(names: list[str], element: Element) -> dict[str, Any]:
+    row = as_dict(element, "select", names)
+    return {name: row[name] for name in names}
 
 
 def as_pairs(node: Node) -> Node:

@@ -30,6 +30,7 @@ class Table(Protocol):
     row_bytes: int
     supervised_keys: Any = None
     features: Any = None  # What each leaf means, where that is known.
+    credits: Any = None  # The name, licence and so on of the dataset that it is part of.
     batched: bool = False
     is_remote: bool = False
     is_streamed: bool = False  # Whether it is a `PieceTable`.
@@ -47,6 +48,14 @@ class Table(Protocol):
 
     def select(self, names: list[str]) -> Table:
         """The same rows, with only these columns."""
+
+    def deferring(self, decodes_ahead: bool) -> Table:
+        """The same rows, with each picture, recording or video as a `Deferred` that keeps its stored form."""
+        return self
+
+    def may_have_been(self, identity: str) -> bool:
+        """Whether an earlier release, which stored the same rows differently, may have given them this identity."""
+        return False
 
     def expect(self, shards: Iterable[int]) -> None:
         """A hint that these shards will be read soon."""
@@ -115,6 +124,12 @@ class ArrayTable(Table):
             return f"file{zlib.crc32(ascii(places).encode()):08x}"
         return self.content_identity()
 
+    def may_have_been(self, identity: str) -> bool:
+        """An array over a file was once known by its content."""
+        return (
+            self.identity.startswith("file") and not identity.startswith("file") and identity == self.content_identity()
+        )
+
     def content_identity(self) -> str:
         import zlib
 
@@ -137,6 +152,7 @@ class ArrayTable(Table):
     def select(self, names: list[str]) -> Table:
         other = copy.copy(self)
         other.arrays, other.spec = ({name: whole[name] for name in names} for whole in (self.arrays, self.spec))
+        other.features = self.features and {name: self.features[name] for name in names}
         return other
 
 
@@ -188,6 +204,8 @@ def _read_only(value: Any) -> Any:
 
 
 class Source(Node):
+    defers = False  # Some of its values are `Deferred`.
+
     def __init__(self, table: Table) -> None:
         super().__init__()
         self.table, self.length = table, int(table.starts[-1])
@@ -199,11 +217,10 @@ class Source(Node):
     def __repr__(self) -> str:
         return self.table.name
 
-    def older_label(self) -> str | None:
-        """An array over a file was once known by its content."""
-        table = self.table
-        is_newer = isinstance(table, ArrayTable) and table.identity.startswith("file")
-        return self.label.replace(table.identity, table.content_identity()) if is_newer else None  # type: ignore[attr-defined]
+    def had_label(self, label: str) -> bool:
+        """Whether an earlier release gave these rows this label."""
+        before, _, identity = label.removesuffix(")").rpartition(" ")
+        return self.label.startswith(before) and self.table.may_have_been(identity)
 
     @property
     def spec(self) -> Specs:

@@ -17,7 +17,7 @@ from nock.store import scanning
 from nock.store.info import DatasetInfo
 from nock.system.messages import counted
 
-KINDS = ("duplicates", "shared", "conflicts", "imbalance", "empty")
+KINDS = ("duplicates", "shared", "conflicts", "imbalance", "empty", "nan")
 MAX_IMBALANCE = 3.0
 
 Rows = dict[str, list[int]]  # By split.
@@ -52,21 +52,25 @@ def audit(info: DatasetInfo, max_imbalance: float = MAX_IMBALANCE) -> list[Findi
     labelled = [np.empty(0, bool)]
     for split in info.splits:
         ids: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int64)] for name in classed}
-        empty: dict[str, list[np.ndarray]] = {name: [np.empty(0, bool)] for name in info.features}
+        marks = {(kind, name): [np.empty(0, bool)] for kind in ("empty", "nan") for name in info.features}
         for block in scanning.blocks(info, split):
             size = columns.count(block)
             for held, names in zip(digests, (inputs, labels), strict=True):
                 held.append(b"".join(_digests({name: block[name] for name in names})) if names else bytes(16 * size))
             labelled.append(np.all([np.ones(size, bool), *[block[name] >= 0 for name in classed]], axis=0))
             for name, column in block.items():
-                empty[name].append(_is_empty(column, info.features[name]))
+                marks["empty", name].append(_is_empty(column, info.features[name]))
+                marks["nan", name].append(_has_nan(column))
                 ids.get(name, []).append(column)
         for name in classed:
             findings += _imbalance(split, name, info.features[name], np.concatenate(ids[name]), max_imbalance)
-        for name, flags in empty.items():
+        for (kind, name), flags in marks.items():
             if rows := np.flatnonzero(np.concatenate(flags)).tolist():
-                message = f"{counted(len(rows), 'row')} of {split} with an empty {name!r}."
-                findings.append(Finding("empty", [split], len(rows), message, [{split: rows}]))
+                message = (
+                    f"{counted(len(rows), 'row')} of {split} with {'an empty' if kind == 'empty' else 'NaN in'} "
+                    f"{name!r}."
+                )
+                findings.append(Finding(kind, [split], len(rows), message, [{split: rows}]))
     given, answers = (np.unique(np.frombuffer(b"".join(held), "V16"), return_inverse=True)[1] for held in digests)
     findings += _repeats(info, given, answers, np.concatenate(labelled))
     return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
@@ -91,18 +95,28 @@ def _bytes(column: Column) -> Any:
 
 
 def _is_empty(column: Column, feature: Feature) -> Any:
-    """None, NaN, blank text, a sequence of nothing, or what the feature calls blank."""
+    """None, blank text, a sequence of nothing, or what the feature calls blank."""
     if isinstance(column, Nullable):
         return ~column.valid[:] | _is_empty(column.values, getattr(feature, "feature", feature))
     if isinstance(column, dict):
         return np.any([_is_empty(child, Feature()) for child in column.values()], axis=0)
     if isinstance(column, Strings):
         return np.array([not text.strip() for text in column.decode()], bool)
-    if isinstance(column, Ragged) and isinstance(column.values, np.ndarray) and column.values.dtype.kind == "f":
-        return np.array([not len(row) or np.isnan(row).any() for row in column], bool)
     if isinstance(column, (Blobs, Ragged)):
         return column.lengths == 0
     return feature.blank_rows(np.asarray(column[:]))
+
+
+def _has_nan(column: Column) -> Any:
+    if isinstance(column, Nullable):
+        return column.valid[:] & _has_nan(column.values)
+    if isinstance(column, dict):
+        return np.any(list(map(_has_nan, column.values())), axis=0)
+    if isinstance(column, Ragged) and not isinstance(column, Blobs):
+        return np.diff(offsets_of(_has_nan(column.values))[column.offsets]) > 0
+    if not isinstance(column, np.ndarray) or column.dtype.kind not in "fmM":
+        return np.zeros(len(column), bool)
+    return (column != column).any(axis=tuple(range(1, column.ndim)))
 
 
 def _imbalance(split: str, name: str, feature: ClassLabel, ids: np.ndarray, most: float) -> Iterator[Finding]:

@@ -86,11 +86,9 @@ def _field(identifier: str, field: pa.Field, path: Path, info: DatasetInfo) -> d
     kind, repeated = _within_lists(field.type)
     made = _named(identifier, repeated) | {"description": f"{field.name}: {' '.join(repr(feature).split())}"}
     if not pa.types.is_struct(kind):
-        own = feature.croissant_type if path.suffix == ".parquet" else None
-        return made | {
-            "dataType": own if own and pa.types.is_large_binary(kind) else _data_type(kind),
-            "source": source,
-        }
+        return made | {"dataType": _data_type(kind), "source": source}
+    if feature.croissant_type:
+        return made | {"dataType": feature.croissant_type, "source": source | {"transform": {"jsonPath": "bytes"}}}
     # Readers know one level of sub-fields, so deeper ones are named by their whole path.
     made["subField"] = [
         _named(f"{identifier}/{_id(place, '.'.join(names))}", repeated or is_list)

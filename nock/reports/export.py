@@ -1,16 +1,22 @@
-"""A prepared dataset as Parquet or JSON Lines. Values are as stored: a photograph is its file, and a label its id."""
+"""A prepared dataset as Parquet or JSON Lines, in a folder that is ready for the Hugging Face Hub."""
 
 import base64
+import html
 import json
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from nock.columns import arrow
+from nock.columns import Blobs, Nullable, Strings, arrow
 from nock.errors import StorageError, unknown
+from nock.features import hub_form
+from nock.features.feature import Feature
+from nock.features.types.containers import map_stored
 from nock.reports import croissant
 from nock.store import scanning
 from nock.store.info import DatasetInfo
@@ -19,25 +25,61 @@ from nock.system.atomic import replacing
 from nock.system.folders import writing
 
 FORMATS = ("parquet", "jsonl")
+_MARK = "<!-- Written by nock export. Remove this line to keep your changes. -->"
 
 
 def export(info: DatasetInfo, folder: Path, format: str, splits: list[str], overwrite: bool) -> list[Path]:
-    """Writes a file for each split, and `croissant.json` to describe them."""
+    """Writes a file for each split, and `croissant.json` and `README.md` to describe them."""
     if strange := set(splits) - info.splits.keys():
         raise unknown("split", min(strange), info.splits)
     files = {split: folder / f"{split}.{format}" for split in splits or info.splits}
-    metadata = folder / "croissant.json"
+    metadata, card = folder / "croissant.json", folder / "README.md"
+    # A card that an export wrote may be replaced unasked, and one that a person wrote is never replaced.
+    writes_card = not card.exists() or _MARK in card.read_text("utf-8", "replace")
     for path in (*files.values(), metadata):
         if path.exists() and not overwrite:
             raise StorageError(f"{path} exists. To replace it, pass --force.")
-    schema = arrow.to_batch(info.features.join_encoded([])).schema
+
+    def as_batch(stored: Any) -> pa.RecordBatch:
+        return arrow.to_batch(map_stored(info.features, stored, _as_files) if format == "parquet" else stored)
+
+    schema = hub_form.with_features(as_batch(info.features.join_encoded([])).schema, info.features)
     with writing(folder):
         for split, path in files.items():
             with replacing(path) as aside:
-                batches = map(arrow.to_batch, scanning.blocks(info, split))
+                batches = map(as_batch, scanning.blocks(info, split))
                 (_write_parquet if format == "parquet" else _write_lines)(aside, schema, batches)
         metadata.write_text(json.dumps(croissant.describe(info, schema, files, format), indent=2) + "\n", "utf-8")
-    return [*files.values(), metadata]
+        if writes_card:
+            card.write_text(_card(info, _all_splits(info, folder, format)), "utf-8")
+    return [*files.values(), metadata, *[card] * writes_card]
+
+
+def _as_files(feature: Feature, stored: Any) -> Any:
+    """The Hub's form for a picture or a recording is its file, and a path that it need not have."""
+    if not feature.on_the_hub() or (files := stored if type(stored) is Blobs else feature.as_files(stored)) is None:
+        return stored
+    content = files if type(files) is Blobs else Blobs.join(list(files))  # type: ignore[arg-type]
+    return {"bytes": content, "path": Nullable(Strings.join([b""] * len(content)), np.zeros(len(content), bool))}
+
+
+def _all_splits(info: DatasetInfo, folder: Path, format: str) -> dict[str, str]:
+    """An earlier export may have written other splits there."""
+    return {split: f"{split}.{format}" for split in info.splits if (folder / f"{split}.{format}").exists()}
+
+
+def _card(info: DatasetInfo, files: dict[str, str]) -> str:
+    import yaml
+
+    # The Hub allows only letters, digits and '_' in a split's name.
+    listed = [{"split": re.sub(r"\W", "_", split), "path": file} for split, file in files.items()]
+    header: dict[str, Any] = {"pretty_name": info.name, "configs": [{"config_name": "default", "data_files": listed}]}
+    sizes = "".join(f"\n| {split} | {info.splits[split].num_examples:,} |" for split in files)
+    credits = {"Homepage": info.homepage, "Licence": info.license, "Citation": info.citation}
+    parts = [f"# {info.name}", info.description, f"| Split | Rows |\n|---|--:|{sizes}"]
+    parts += [f"{name}: {text}" for name, text in credits.items() if text]
+    body = "\n\n".join(html.escape(part, quote=False) for part in parts if part)
+    return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}\n\n{_MARK}\n"
 
 
 def _write_parquet(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> None:

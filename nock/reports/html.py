@@ -15,6 +15,7 @@ from nock import transforms
 from nock.features import pictures
 from nock.pipeline.dataset import Dataset, node_of
 from nock.pipeline.reindex import Pin, Reindex
+from nock.pipeline.selecting import Columnwise
 from nock.pipeline.sources import Source
 from nock.reports import cells
 from nock.reports.charts import Chart
@@ -50,10 +51,10 @@ def dataset_card(dataset: Dataset) -> str:
     if (
         isinstance(source, Source)
         and not source.table.is_remote
-        and all(isinstance(step, (Reindex, Pin)) for step in steps)
+        and all(isinstance(step, (Reindex, Pin, Columnwise)) for step in steps)
     ):
         rows = range(min(CARD_EXAMPLES, node_of(dataset).length or 0))
-        grid = _grid(((row, dataset[row]) for row in rows), source.table.features)
+        grid = _grid(((row, dataset[row]) for row in rows), node_of(dataset).features)
     return _styled(f"<pre>{_text(repr(dataset))}</pre>{grid}")
 
 

@@ -20,7 +20,13 @@ STAGING = ".staging"
 OWN = rf"{SHARD}|\.[0-9a-f]{{16}}\.tmp|{re.escape(STAGING)}/.+"
 RETIRED = "retired.json"
 INDEX, COUNTS = "index.json.gz", "counts.json.gz"  # Of a source that is read in place.
+IMPORTED = "imported.json.gz"  # The files that an import has read.
+COMMITS = "commits"
 GRACE_SECONDS = 7 * 24 * 3600
+
+
+def commit_name(number: int) -> str:
+    return f"{COMMITS}/{number:06}.json"
 
 
 def publish(folder: Folder, manifest: bytes) -> None:

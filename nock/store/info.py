@@ -135,7 +135,7 @@ def info_facts(info: DatasetInfo, *, vocabularies: bool = False) -> dict[str, An
         "sources": [resource_facts(source) for source in info.sources],
         "metadata": info.metadata,
         "splits": {
-            name: {"num_examples": split.num_examples, "shards": [shard._asdict() for shard in split.shards]}
+            name: {"num_examples": split.num_examples, "shards": [shard.facts() for shard in split.shards]}
             for name, split in info.splits.items()
         },
         "features": serial.to_json(info.features, vocabularies=vocabularies),

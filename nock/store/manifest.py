@@ -13,23 +13,47 @@ from typing import Any
 from nock.errors import DamagedDataError, NockError, UnsupportedError, brief
 from nock.features.feature import Feature
 from nock.features.types.containers import leaves
-from nock.store.files import MANIFEST, SHARD
+from nock.store.files import MANIFEST, SHARD, commit_name, publish
 from nock.store.info import DatasetInfo, info_from_facts
 from nock.store.splits import Shard
 from nock.system.folders import Folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Only compressed shards need it.
 Manifest = dict[str, Any]  # Its fields are set out in docs/format.md.
 
 
 def encode(facts: Mapping[str, Any]) -> bytes:
-    content = json.loads(json.dumps({"format": "nock", "format_version": FORMAT_VERSION, **facts}))
+    version = 2 if any(shard.unpacked for shard in shards_of(facts)) else 1
+    content = json.loads(json.dumps({"format": "nock", **facts, "format_version": version}))
+    content = {key: content[key] for key in ("format", "format_version", *content)}
     return json.dumps({**content, "checksum": _checksum(content)}, indent=1).encode()
 
 
 def read(folder: Folder) -> Manifest | None:
     """The checked manifest, or None if there is none."""
-    data = folder.read(MANIFEST)
+    stored = _checked(folder, folder.read(MANIFEST))
+    # In a bucket, an appender may have published its commit after another's later one, or not yet at all.
+    while stored and "commit" in stored and (later := folder.read(commit_name(stored["commit"] + 1))):
+        stored = _checked(folder, later)
+    return stored
+
+
+def commit(folder: Folder, change: Callable[[Manifest | None], Mapping[str, Any]]) -> None:
+    """Publishes `change` of the manifest. A local folder must be locked.
+
+    A bucket has no locks. There each writer creates the next numbered copy, and starts again if another has.
+    """
+    stored = read(folder)
+    if folder.is_local:
+        return publish(folder, encode({key: value for key, value in change(stored).items() if key != "commit"}))
+    while True:
+        number = stored.get("commit", -1) + 1 if stored else 0
+        if folder.create(commit_name(number), data := encode({**change(stored), "commit": number})):
+            return publish(folder, data)
+        stored = _checked(folder, folder.read(commit_name(number)))
+
+
+def _checked(folder: Folder, data: bytes | None) -> Manifest | None:
     if data is None:
         return None
     try:
@@ -53,7 +77,7 @@ def read(folder: Folder) -> Manifest | None:
     return content
 
 
-def shards_of(stored: Manifest) -> list[Shard]:
+def shards_of(stored: Mapping[str, Any]) -> list[Shard]:
     return [Shard(**shard) for split in stored["splits"].values() for shard in split["shards"]]
 
 

@@ -71,7 +71,8 @@ class _Loaded(NamedTuple):
 
 
 class StreamedTable(StoredTable):
-    is_streamed, is_remote = True, False
+    is_streamed = True
+    is_remote = False
     _checked, _last_checked = 0.0, -1
     _state: tuple[Holder[_Loaded], list[Any]] | None = None
 

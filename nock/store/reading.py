@@ -15,25 +15,31 @@ from nock.columns import Column, tree
 from nock.columns.ragged import Ragged, offsets_of
 from nock.columns.spec import Specs
 from nock.errors import DamagedDataError, InvalidValueError, NotPreparedError, StorageError, whole_number
+from nock.features.feature import Feature
 from nock.features.types.containers import FeaturesDict
 from nock.pipeline.dataset import Dataset
+from nock.pipeline.deferring import Deferred, Waiting
 from nock.pipeline.sources import Source, Table
 from nock.store import manifest, splits
 from nock.store.info import DatasetInfo
 from nock.store.location import Location
 from nock.store.manifest import Manifest
-from nock.store.shards import LocalShards, Piece, RemoteShards
+from nock.store.shards import Piece, open_shards
 from nock.system.folders import Folder
 
 
 def datasets(
-    location: Location, stored: Manifest | None, describe: Callable[[Manifest], DatasetInfo], *wanted: Any
+    location: Location,
+    stored: Manifest | None,
+    describe: Callable[[Manifest], DatasetInfo],
+    *wanted: Any,
+    verify: bool = False,
 ) -> Any:
     """`wanted` is the split, batch_size, as_supervised and decoders of `nock.load`."""
     while stored is not None:
         try:
             info = describe(stored)
-            return as_datasets(functools.partial(_source, location.folder, info), info, *wanted)
+            return as_datasets(functools.partial(_source, location.folder, info, verify), info, *wanted)
         except DamagedDataError:
             # A rebuild may have replaced the shards since the manifest was read.
             before, stored = stored, manifest.read(location.folder)
@@ -45,10 +51,10 @@ def datasets(
     )
 
 
-def _source(folder: Folder, info: DatasetInfo, name: str, selection: Any, *shaping: Any) -> Source:
+def _source(folder: Folder, info: DatasetInfo, verify: bool, name: str, selection: Any, *shaping: Any) -> Source:
     spans = splits.ranges(selection, info.splits)
     pieces = [piece for split, start, stop in spans for piece in _pieces(info.splits[split], start, stop)]
-    return Source(StoredTable(name, folder, pieces, *shaping))
+    return Source(StoredTable(name, folder, pieces, *shaping, verify=verify))  # type: ignore[misc]
 
 
 def as_datasets(
@@ -75,7 +81,12 @@ def as_datasets(
             return type(chosen)(map(read, chosen))
         selection = splits.parse(chosen)
         name = f"{info.full_name.rpartition(':')[0]} {selection}"
-        dataset = Dataset(source(name, selection, features, info.supervised_keys, as_supervised))
+        start = source(name, selection, features, info.supervised_keys, as_supervised)
+        start.table.credits = {
+            "name": info.full_name,
+            **{key: getattr(info, key) for key in ("homepage", "citation", "license")},
+        }
+        dataset = Dataset(start)
         if batch_size is None:
             return dataset
         return dataset[:] if whole_number("batch_size", batch_size) == -1 else dataset.batch(batch_size)
@@ -102,13 +113,13 @@ class StoredTable(Table):
         features: FeaturesDict,
         keys: Any = None,
         paired: bool = False,
+        verify: bool = False,
     ) -> None:
         self.name, self.supervised_keys, self._paired = name, keys, paired
         self.starts = offsets_of([stop - start for _, start, stop in pieces])
-        self.row_bytes = max([shard.bytes // shard.rows for shard, _, _ in pieces], default=1)
-        self.is_remote = not folder.is_local
+        self.row_bytes = max([(shard.unpacked or shard.bytes) // shard.rows for shard, _, _ in pieces], default=1)
         self._features = FeaturesDict({name: features[name] for _, name in tree.leaves(keys)}) if paired else features
-        self._shards = (RemoteShards if self.is_remote else LocalShards)(folder, pieces, list(self._features))
+        self._shards = open_shards(folder, pieces, list(self._features), verify)
 
     def _shaped(self, fields: dict[str, Any]) -> Any:
         return tree.map_leaves(fields.__getitem__, self.supervised_keys) if self._paired else fields
@@ -123,7 +134,21 @@ class StoredTable(Table):
 
     @property
     def features(self) -> Any:
-        return self._shaped(dict(self._features))
+        return self._shaped({name: each.as_declared() for name, each in self._features.items()})
+
+    @property
+    def is_remote(self) -> bool:  # type: ignore[override]
+        return not self._shards.is_at_hand
+
+    def deferring(self, decodes_ahead: bool) -> Table:
+        other = copy.copy(self)
+        if not self._paired:
+            kept = {
+                name: Deferring(each, decodes_ahead) if each.rows_per_task() else each
+                for name, each in self._features.items()
+            }
+            vars(other).update(_features=FeaturesDict(kept))
+        return other
 
     @functools.cached_property
     def identity(self) -> str:
@@ -162,6 +187,30 @@ class StoredTable(Table):
 
     def expect(self, shards: Iterable[int]) -> None:
         self._shards.expect(shards)
+
+
+class Deferring(Feature):
+    """Reads each value as a `Deferred` that keeps its stored form."""
+
+    def __init__(self, feature: Feature, decodes_ahead: bool) -> None:
+        self.inner, self._decode_rows = feature, feature.rows_per_task() * decodes_ahead
+
+    @property
+    def value_spec(self) -> Any:
+        return self.inner.value_spec
+
+    def as_declared(self) -> Feature:
+        return self.inner.as_declared()
+
+    def decode_column(self, stored: Any) -> Column:
+        rows = [columns.cut(stored, row, row + 1) for row in range(columns.count(stored))]
+        waiting = [Waiting(functools.partial(self._decoded, row), 1, (row, self.inner)) for row in rows]
+        for each in waiting if self._decode_rows else ():
+            each.column  # noqa: B018 - here it is on one of several threads
+        return columns.objects((Deferred(each, 0) for each in waiting), len(rows))
+
+    def _decoded(self, stored: Any) -> Column:
+        return columns.freeze(self.inner.decode_column(stored))
 
 
 def check_offsets(column: Column, start: int, stop: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from nock import columns
 from nock.store import manifest, reading
 from nock.store.info import DatasetInfo
-from nock.store.shards import LocalShards, RemoteShards
+from nock.store.shards import open_shards
 from nock.system.buckets import open_folder
 
 _BLOCK_BYTES = 16 << 20
@@ -17,11 +17,11 @@ _BLOCK_BYTES = 16 << 20
 def blocks(info: DatasetInfo, split: str) -> Iterator[dict[str, Any]]:
     folder, names = open_folder(info.data_dir), list(info.features)
     for shard in info.splits[split].shards:
-        whole = (LocalShards if folder.is_local else RemoteShards)(folder, [(shard, 0, shard.rows)], names).columns(0)
+        whole = open_shards(folder, [(shard, 0, shard.rows)], names).columns(0)
         try:
             reading.check_offsets(whole, 0, shard.rows)
         except ValueError as error:
             raise manifest.damaged(folder, shard.file, error) from None
-        step = max(1, shard.rows * _BLOCK_BYTES // shard.bytes)
+        step = max(1, shard.rows * _BLOCK_BYTES // (shard.unpacked or shard.bytes))
         for start in range(0, shard.rows, step):
             yield columns.cut(whole, start, min(start + step, shard.rows))

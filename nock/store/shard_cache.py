@@ -20,6 +20,7 @@ from isal.isal_zlib import crc32
 from nock.errors import StorageError
 from nock.store import manifest
 from nock.store.splits import Shard
+from nock.store.writing import Buffers
 from nock.system import locks, settings
 from nock.system.folders import Folder, check_space
 from nock.system.sharing import share
@@ -31,7 +32,7 @@ Chunks = Iterable[Sequence[Any]]  # Room is found for each list of buffers at on
 
 
 def fetch(folder: Folder, shard: Shard) -> pa.Buffer:
-    """A shard's verified bytes."""
+    """A shard's verified bytes, with any compression undone."""
 
     def download() -> Chunks:
         data = folder.read(shard.file)
@@ -39,7 +40,13 @@ def fetch(folder: Folder, shard: Shard) -> pa.Buffer:
             raise manifest.damaged(folder, shard.file, "it is missing")
         if hashlib.sha256(data).hexdigest() != shard.sha256:
             raise manifest.damaged(folder, shard.file, "its SHA-256 is not the one in the manifest")
-        yield [data]
+        if not shard.unpacked:
+            yield [data]
+            return
+        batch, plain = pa.ipc.open_file(data).get_batch(0), Buffers()
+        with pa.ipc.new_file(plain, batch.schema) as writer:
+            writer.write_batch(batch)
+        yield plain
 
     return obtain(shard.sha256, download)
 

@@ -14,6 +14,7 @@ from nock.errors import StorageError
 from nock.store import manifest
 from nock.store.splits import Shard
 from nock.system.folders import Folder
+from nock.system.hashing import sha256
 
 Piece = tuple[Shard, int, int]  # The rows from start to stop of a shard.
 
@@ -21,8 +22,11 @@ Piece = tuple[Shard, int, int]  # The rows from start to stop of a shard.
 class LocalShards:
     """Everything is mapped on opening, so a rebuild or removal cannot take data from under a reader."""
 
-    def __init__(self, folder: Folder, pieces: Sequence[Piece], names: Sequence[str]) -> None:
-        self.folder, self.pieces, self.names = folder, pieces, names
+    is_at_hand = True
+
+    def __init__(self, folder: Folder, pieces: Sequence[Piece], names: Sequence[str], verifies: bool = False) -> None:
+        self.folder, self.pieces, self.names, self.verifies = folder, pieces, names, verifies
+        self._verified: set[Shard] = set()
         self._columns: dict[int, Any] = {}
         self._gather: columns.Gatherer | None = None
         self._open()
@@ -31,7 +35,7 @@ class LocalShards:
         self._buffers = {shard: self._map(shard) for shard in dict.fromkeys(shard for shard, _, _ in self.pieces)}
 
     def __reduce__(self) -> Any:
-        return type(self), (self.folder, self.pieces, self.names)
+        return type(self), (self.folder, self.pieces, self.names, self.verifies)
 
     def narrowed(self, names: Sequence[str]) -> LocalShards:
         other = object.__new__(type(self))
@@ -63,7 +67,12 @@ class LocalShards:
 
     def columns(self, index: int) -> Any:
         if index not in self._columns:
-            self._columns[index] = self._parse(index, self._buffers[self.pieces[index][0]])
+            shard = self.pieces[index][0]
+            if self.verifies and shard not in self._verified:
+                if sha256([self._buffers[shard]]) != shard.sha256:
+                    raise manifest.damaged(self.folder, shard.file, "its SHA-256 is not the one in the manifest")
+                self._verified.add(shard)
+            self._columns[index] = self._parse(index, self._buffers[shard])
         return self._columns[index]
 
     def gather(self, which: np.ndarray | None, local: np.ndarray) -> Any:
@@ -76,12 +85,15 @@ class LocalShards:
 
 
 class RemoteShards(LocalShards):
-    """Shards are fetched as they are needed, or ahead of that when they are expected."""
+    """Shards are fetched or unpacked as they are needed, or ahead of that when they are expected."""
+
+    is_at_hand = False
 
     def _open(self) -> None:
         from nock.store.holding import Holder
 
-        self._holder = Holder(self._load, [shard.bytes for shard, _, _ in self.pieces], 2, len(self.pieces))
+        sizes = [shard.unpacked or shard.bytes for shard, _, _ in self.pieces]
+        self._holder, self._bytes = Holder(self._load, sizes, 2, len(self.pieces)), sum(sizes)
 
     def narrowed(self, names: Sequence[str]) -> LocalShards:
         return RemoteShards(self.folder, self.pieces, names)
@@ -90,15 +102,24 @@ class RemoteShards(LocalShards):
         from nock.store import shard_cache
 
         shard = self.pieces[index][0]
-        return self._parse(index, shard_cache.fetch(self.folder, shard)), shard.bytes
+        return self._parse(index, shard_cache.fetch(self.folder, shard)), shard.unpacked or shard.bytes
 
     def columns(self, index: int) -> Any:
         return self._holder.get([index])[0]
 
     def gather(self, which: np.ndarray | None, local: np.ndarray) -> Any:
+        if self._gather is None and self._holder.bytes == self._bytes:  # The cache holds them all.
+            self._gather, self.is_at_hand = columns.gatherer(self._holder.get(range(len(self.pieces)))), True
+        if self._gather is not None:
+            return self._gather(which, local)
         needed, among = (np.zeros(1, np.int64), None) if which is None else np.unique(which, return_inverse=True)
         parts = self._holder.get(needed.tolist())
         return columns.gatherer(parts)(None if among is None else among.astype(np.int64), local)
 
     def expect(self, indices: Iterable[int]) -> None:
         self._holder.expect(indices)
+
+
+def open_shards(folder: Folder, pieces: Sequence[Piece], names: Sequence[str], verifies: bool = False) -> LocalShards:
+    can_map = folder.is_local and not any(shard.unpacked for shard, _, _ in pieces)
+    return (LocalShards if can_map else RemoteShards)(folder, pieces, names, verifies)

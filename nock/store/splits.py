@@ -43,6 +43,10 @@ class Shard(NamedTuple):
     rows: int
     bytes: int
     sha256: str
+    unpacked: int = 0  # If it is compressed, about how many bytes it expands to.
+
+    def facts(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "unpacked" or value}
 
 
 class SplitInfo:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from nock.errors import DamagedDataError, NotPreparedError, StorageError
 from nock.store import manifest
-from nock.store.files import COUNTS, INDEX, MANIFEST, RETIRED, leftovers
+from nock.store.files import COMMITS, COUNTS, IMPORTED, INDEX, MANIFEST, RETIRED, leftovers
 from nock.store.location import Location
 from nock.store.splits import Shard
 from nock.store.version import Version
@@ -39,15 +39,14 @@ def verify(folder: Folder) -> tuple[list[Shard], list[DamagedDataError]]:
     stored = manifest.read(folder)
     if stored is None:
         raise NotPreparedError(f"Nothing is prepared in {folder}: it has no {MANIFEST}. Run `nock prepare`.")
-    shards, sizes, problems = manifest.shards_of(stored), folder.sizes(), []
+    shards, problems = manifest.shards_of(stored), []
     with messages.bar("Verifying", total=sum(shard.bytes for shard in shards), unit="B") as bar:
         for shard in shards:
-            if sizes.get(shard.file) != shard.bytes:
-                cause = (
-                    f"it has {sizes[shard.file]} bytes, not {shard.bytes}" if shard.file in sizes else "it is missing"
-                )
+            data = folder.read(shard.file)
+            if data is None or len(data) != shard.bytes:
+                cause = "it is missing" if data is None else f"it has {len(data)} bytes, not {shard.bytes}"
                 problems.append(manifest.damaged(folder, shard.file, cause))
-            elif sha256([folder.read(shard.file) or b""]) != shard.sha256:
+            elif sha256([data]) != shard.sha256:
                 problems.append(manifest.damaged(folder, shard.file, "its SHA-256 is not the one in the manifest"))
             bar.update(shard.bytes)
     return shards, problems
@@ -70,7 +69,8 @@ def remove(location: Location) -> int:
         folder.delete([MANIFEST])
         if folder.read(MANIFEST) is not None:
             raise StorageError(f"Cannot delete {folder.path(MANIFEST)}.")
-        folder.delete([*leftovers(folder, set()), INDEX, COUNTS, *([] if folder.is_local else [RETIRED])])
+        folder.delete([*leftovers(folder, set()), INDEX, COUNTS, IMPORTED, *([] if folder.is_local else [RETIRED])])
+        folder.delete([name for name in before if re.fullmatch(rf"{COMMITS}/\d+\.json", name)])
         freed = sum(before.values()) - sum(folder.sizes().values())
         place = location.path
         with contextlib.suppress(OSError):

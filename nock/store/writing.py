@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from nock import columns
 from nock.columns import arrow
+from nock.errors import InvalidValueError
 from nock.store.splits import Shard
 from nock.system.folders import Folder
 from nock.system.hashing import sha256
 
 SHARD_BYTES = 128 << 20
+_ZSTD_LEVEL = 5
 _FRAME_BYTES = 512  # Allowed for each column's share of a file's schema, footer and padding.
 
 
@@ -25,17 +27,29 @@ class Buffers(list[Any]):
     write = list.append
 
 
-def put(folder: Folder, stem: str, batches: Sequence[pa.RecordBatch], metadata: dict[str, Any] | None = None) -> Shard:
+def check_compression(compression: Any) -> str | None:
+    if compression not in (None, "zstd"):
+        raise InvalidValueError(f"compression is 'zstd' or None, not {compression!r}.")
+    return compression  # type: ignore[no-any-return]
+
+
+def put(
+    folder: Folder,
+    stem: str,
+    batches: Sequence[pa.RecordBatch],
+    metadata: dict[str, Any] | None = None,
+    compression: str | None = None,
+) -> Shard:
     """Writes a file whose name ends in the start of its SHA-256. It is hashed while it is written."""
-    pieces = Buffers()
-    with pa.ipc.new_file(pieces, batches[0].schema.with_metadata(metadata or {})) as writer:
+    pieces, options = Buffers(), pa.ipc.IpcWriteOptions(compression=compression and pa.Codec(compression, _ZSTD_LEVEL))
+    with pa.ipc.new_file(pieces, batches[0].schema.with_metadata(metadata or {}), options=options) as writer:
         for batch in batches:
             writer.write_batch(batch)
     with ThreadPoolExecutor(1, "nock-hash") as pool:
         digest = pool.submit(sha256, pieces)
         folder.write(lambda: f"{stem}-{digest.result()[:12]}.arrow", pieces)
-    rows = sum(batch.num_rows for batch in batches)
-    return Shard(f"{stem}-{digest.result()[:12]}.arrow", rows, sum(map(len, pieces)), digest.result())
+    rows, unpacked = sum(batch.num_rows for batch in batches), sum(batch.nbytes + 1 for batch in batches if compression)
+    return Shard(f"{stem}-{digest.result()[:12]}.arrow", rows, sum(map(len, pieces)), digest.result(), unpacked)
 
 
 class Background:
@@ -61,8 +75,17 @@ class Background:
 class ShardWriter:
     """Cuts rows into shards of at most `limit` bytes. Where it cuts depends on the rows alone."""
 
-    def __init__(self, folder: Folder, stem: str, limit: int, background: Background) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        stem: str,
+        limit: int,
+        background: Background,
+        compression: str | None = None,
+        first: int = 0,
+    ) -> None:
         self._folder, self._stem, self._limit, self._background = folder, stem, limit, background
+        self._compression, self._first = compression, first
         self._held: list[Any] = []
         self._bytes = 0
         self._shards: list[Future[Shard]] = []
@@ -82,13 +105,22 @@ class ShardWriter:
     def flush(self) -> None:
         if self._held:
             held, self._held, self._bytes = self._held, [], 0
-            self._shards.append(self._background.submit(self._write, f"{self._stem}-{len(self._shards):03}", held))
+            self._shards.append(
+                self._background.submit(self._write, f"{self._stem}-{self._first + len(self._shards):03}", held)
+            )
 
     def _write(self, stem: str, held: list[Any]) -> Shard:
         batch = arrow.to_batch(columns.concatenate(held))
         held.clear()
-        return put(self._folder, stem, [batch])
+        return put(self._folder, stem, [batch], None, self._compression)
 
     def finish(self) -> list[Shard]:
         self.flush()
         return [shard.result() for shard in self._shards]
+
+    def count_written(self) -> int:
+        return len(self._shards) - (bool(self._shards) and not self._shards[-1].done())
+
+    def progress(self) -> tuple[list[Shard], list[Any]]:
+        """The shards so far, and the rows that are waiting for the next."""
+        return [shard.result() for shard in self._shards], self._held

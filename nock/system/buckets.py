@@ -1,11 +1,12 @@
 """Files at an fsspec URL. There is neither a rename nor a lock, and an object appears whole or not at all."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nock.errors import MissingExtraError, NockError, StorageError, require
-from nock.system import messages, settings
+from nock.system import messages, providers, settings
 from nock.system.folders import Folder
 
 
@@ -57,6 +58,18 @@ class BucketFolder(Folder):
                 fs.makedirs(path.rpartition("/")[0], exist_ok=True)
             fs.pipe_file(path, b"".join(pieces))
 
+    def create(self, name: str, data: bytes) -> bool:
+        with reaching(f"{self.location}/{name}", "write") as (fs, path):
+            if "s3" not in fs.protocol:
+                fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+            try:
+                fs.pipe_file(path, data, mode="create")
+            except OSError:
+                if not fs.exists(path):
+                    raise
+                return bytes(fs.cat_file(path)) == data  # A retry may meet its own first attempt.
+        return True
+
     def sync(self) -> None:
         pass
 
@@ -68,4 +81,6 @@ class BucketFolder(Folder):
 
 
 def open_folder(location: str) -> Folder:
+    if re.match("https?://", location):
+        return providers.call("web folder", location)  # type: ignore[no-any-return]
     return BucketFolder(location) if settings.is_url(location) else Folder(location)

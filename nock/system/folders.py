@@ -64,6 +64,10 @@ class Folder:
             with open(aside, "xb") as file:
                 file.writelines(pieces)
 
+    def create(self, name: str, data: bytes) -> bool:
+        """Writes a file unless it exists, and says whether it did. Only a bucket, which has no locks, needs this."""
+        raise NotImplementedError
+
     def sync(self) -> None:
         # Windows and some network file systems cannot sync a folder.
         with contextlib.suppress(OSError):

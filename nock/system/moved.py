@@ -13,6 +13,7 @@ _HOMES = {
     **{f"core.downloads.{name}": f"download.{name}" for name in ("fetching", "manager", "resource")},
     **{f"features.{name}": f"features.types.{name}" for name in "audio class_label containers image tensor".split()},
     **dict.fromkeys(("core.downloads", "core.store", "datasets.files"), ""),
+    "core.cache": "core.saving.cache",
     "core.store.bucket": "system.buckets",
     "core.store.folder": "system.folders",
     "datasets.files.builder": "importing.options importing.builder",

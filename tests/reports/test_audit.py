@@ -51,7 +51,8 @@ def test_real_findings_match_an_independent_count(real, cli, name):
     )
 
 
-def test_nan_within_a_sequence_is_empty(cli):
-    builder = make({"x": nock.features.Sequence(float)}, {"train": [(0, {"x": [1, float("nan")]}), (1, {"x": [2]})]})
+def test_a_row_with_nan_is_not_called_empty(cli):
+    rows = [(0, {"x": [1, float("nan")]}), (1, {"x": [2]})]
+    builder = make({"x": nock.features.Sequence(float)}, {"train": rows})
     (finding,) = json.loads(cli("audit", builder.name, "--json").stdout)["findings"]
-    assert finding["kind"] == "empty" and len(finding["groups"][0]["train"]) == 1
+    assert finding["kind"] == "nan" and len(finding["groups"][0]["train"]) == 1

@@ -31,7 +31,7 @@ from nock.store.info import DatasetInfo, info_facts
 from nock.store.location import Location
 from nock.store.manifest import Manifest
 from nock.store.splits import Shard, SplitDict, SplitInfo
-from nock.store.writing import SHARD_BYTES
+from nock.store.writing import SHARD_BYTES, check_compression
 from nock.system import messages, settings
 
 
@@ -44,6 +44,7 @@ class BuildOptions:
     download_dir: str | os.PathLike[str] | None = None
     config: DownloadConfig = dataclasses.field(default_factory=DownloadConfig)
     fakes: Path | None = None
+    compression: str | None = None
 
     @staticmethod
     def afresh() -> BuildOptions:
@@ -51,24 +52,46 @@ class BuildOptions:
 
     @staticmethod
     def of(
-        executor: Any, force: bool, trust: str | Iterable[str], shard_bytes: Any, download_dir: Any, config: Any
+        executor: Any,
+        force: bool,
+        trust: str | Iterable[str],
+        shard_bytes: Any,
+        download_dir: Any,
+        config: Any,
+        compression: Any,
     ) -> BuildOptions:
-        if hasattr(executor, "get_executor"):  # A Dask client.
-            executor = executor.get_executor(pure=False)
-        if executor is not None and not hasattr(executor, "submit"):
-            raise InvalidTypeError(f"executor must be a concurrent.futures.Executor, not {brief(executor)}.")
         config = config or DownloadConfig()
         force = force or GenerateMode(config.download_mode) != GenerateMode.REUSE_DATASET_IF_EXISTS
         size = SHARD_BYTES if shard_bytes is None else settings.parse_size(shard_bytes, "max_shard_bytes")
         return BuildOptions(
-            executor, force or config.register_checksums, settings.trusted(trust), size, download_dir, config
+            as_executor(executor),
+            force or config.register_checksums,
+            settings.trusted(trust),
+            size,
+            download_dir,
+            config,
+            None,
+            check_compression(compression),
         )
+
+
+def as_executor(executor: Any) -> Executor | None:
+    if hasattr(executor, "get_executor"):  # A Dask client.
+        executor = executor.get_executor(pure=False)
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InvalidTypeError(f"executor must be a concurrent.futures.Executor, not {brief(executor)}.")
+    return executor  # type: ignore[no-any-return]
+
+
+def _lacks_compression(stored: Manifest, options: BuildOptions) -> str | None:
+    is_plain = any(not shard.unpacked for shard in manifest.shards_of(stored))
+    return "it is not compressed" if options.compression and is_plain else None
 
 
 def ensure(location: Location, recipe: Recipe, options: BuildOptions) -> Manifest:
     """The manifest of the dataset, which is built first if need be."""
     stored = None if options.force else staleness.current(location, recipe)
-    if stored is None:
+    if stored is None or _lacks_compression(stored, options):
         with upkeep.locked(location):
             stored = _build_once(location, recipe, options)
     elif files.leftovers(location.folder, _files(stored)):
@@ -90,11 +113,17 @@ def _build_once(location: Location, recipe: Recipe, options: BuildOptions) -> Ma
     except DamagedDataError:
         before = None
     if before is not None and not options.force:
-        if not (change := staleness.change(location, recipe, before)):
+        change = staleness.change(location, recipe, before)
+        if not (change := change or _lacks_compression(before, options)):
             return before
         messages.say(f"Preparing {location.name} again, since {change}.")
+    if before and any(shard.unpacked for shard in manifest.shards_of(before)) and not options.force:
+        options = dataclasses.replace(options, compression="zstd")  # A rebuild that nobody asked for keeps the form.
     try:
-        return recipe.run(lambda: _build(location, recipe, options))
+        return recipe.run(
+            lambda kept: _build(location, recipe, options, kept),
+            None if options.force or (before and _lacks_compression(before, options)) else before,
+        )
     except OSError:
         # In a bucket, a writer that finished first may have cleared away the runs that this one was reading.
         if not location.folder.is_local and (now := staleness.current(location, recipe)) not in (None, before):
@@ -129,7 +158,8 @@ def fetch(location: Location, recipe: Recipe, info: DatasetInfo, options: BuildO
     return generators, used
 
 
-def _build(location: Location, recipe: Recipe, options: BuildOptions) -> Manifest:
+def _build(location: Location, recipe: Recipe, options: BuildOptions, kept: dict[str, list[Shard]]) -> Manifest:
+    """The new rows follow those of the shards that are `kept`."""
     folder, watch = location.folder, Watch(location.root, recipe)
     watch.know(recipe.inputs)
     if not recipe.published:
@@ -141,9 +171,19 @@ def _build(location: Location, recipe: Recipe, options: BuildOptions) -> Manifes
 
     fetched = sorted(str(resource.sha256) for resource in used.fetched.values())
     plan = Fingerprint().add(
-        "", (watch.key, fetched, serial.to_json(info.features), info.disable_shuffling, options.shard_bytes)
+        "",
+        (
+            watch.key,
+            fetched,
+            serial.to_json(info.features),
+            info.disable_shuffling,
+            options.shard_bytes,
+            options.compression,
+        ),
     )
-    job = Job(folder, f"{STAGING}/{plan}", info.features, not info.disable_shuffling, options.shard_bytes)
+    job = Job(
+        folder, f"{STAGING}/{plan}", info.features, not info.disable_shuffling, options.shard_bytes, options.compression
+    )
     staged = [name for name in folder.sizes() if name.startswith(f"{STAGING}/")]
     folder.delete([name for name in staged if (options.force if name.startswith(job.staging) else folder.is_local)])
     expected = None if info.max_examples else info.splits.total_num_examples or None
@@ -155,6 +195,7 @@ def _build(location: Location, recipe: Recipe, options: BuildOptions) -> Manifes
         shards = Sharder(job, options.executor, watch, location.name, info.max_examples, expected).shards(sources)
 
     watch.know(used.local)
+    shards = {split: [*kept.get(split, ()), *shards.get(split, ())] for split in kept | shards}
     info.sources = list(used.fetched.values()) or info.sources
     info.splits = _checked_splits(info, shards)
     if options.config.register_checksums:

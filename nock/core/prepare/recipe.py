@@ -8,6 +8,7 @@ from typing import Any
 
 from nock.store.info import DatasetInfo
 from nock.store.manifest import Manifest
+from nock.store.splits import Shard
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,5 +28,7 @@ class Recipe:
     # It goes up when a fault in reading files is mended. `is_sound` says whether older data escaped the fault.
     revision: int = 0
     is_sound: Callable[[Manifest], bool] = lambda stored: True
-    # Runs a build under the dataset's lock, and may try it again.
-    run: Callable[[Callable[[], Manifest]], Manifest] = lambda build: build()
+    # Runs a build under the dataset's lock, and may try it again. It may keep shards of the stale manifest.
+    run: Callable[[Callable[[dict[str, list[Shard]]], Manifest], Manifest | None], Manifest] = lambda build, _: build(
+        {}
+    )

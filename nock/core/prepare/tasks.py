@@ -32,6 +32,7 @@ class Job:
     features: FeaturesDict
     mixed: bool
     shard_bytes: int
+    compression: str | None = None
 
 
 @dataclasses.dataclass
@@ -102,7 +103,9 @@ def generate(
             count = columns.count(stored)
             if not job.mixed:
                 if split not in writers:
-                    writers[split] = ShardWriter(job.folder, f"{split}-{index:05}", job.shard_bytes, background)
+                    writers[split] = ShardWriter(
+                        job.folder, f"{split}-{index:05}", job.shard_bytes, background, job.compression
+                    )
                 writers[split].add(stored)
             if count and (job.mixed or keys):
                 held[split].append(mixing.keyed(stored if job.mixed else None, keys, count, index, rows))
@@ -147,7 +150,7 @@ def read_shard(folder: Folder, shard: Shard) -> dict[str, Any]:
 
 def _written(job: Job, split: str, index: int, stored: Any) -> Output:
     with Background() as background:
-        writer = ShardWriter(job.folder, f"{split}-{index:05}", job.shard_bytes, background)
+        writer = ShardWriter(job.folder, f"{split}-{index:05}", job.shard_bytes, background, job.compression)
         if stored is not None:
             writer.add(stored)
         return Output({split: writer.finish()})

@@ -81,6 +81,9 @@ class Audio(Tensor):
     def json_arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype), "sample_rate": self.sample_rate}
 
+    def on_the_hub(self) -> dict[str, Any] | None:
+        return {"_type": "Audio", "sampling_rate": self.sample_rate} if self.sample_rate else None
+
     def shown_as(self, value: Any) -> tuple[str, Any] | None:
         return ("audio", (value, self.sample_rate)) if self.sample_rate else None
 

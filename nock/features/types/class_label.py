@@ -116,6 +116,9 @@ class ClassLabel(Feature):
     def json_arguments(self) -> dict[str, Any]:
         return {"num_classes": self._count, "names": self._names}
 
+    def on_the_hub(self) -> dict[str, Any] | None:
+        return {"_type": "ClassLabel", "names": self.names} if self._count else None
+
     def shown_as(self, value: Any) -> tuple[str, Any] | None:
         return "label", "no label" if value < 0 else self.int2str(value)
 

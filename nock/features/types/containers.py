@@ -43,6 +43,10 @@ class Container(Feature):
     def rows_per_task(self) -> int:
         return min(filter(None, [child.rows_per_task() for child in self.child_features().values()]), default=0)
 
+    def as_declared(self) -> Feature:
+        is_plain = all(child.as_declared() is child for child in self.child_features().values())
+        return self if is_plain else self.with_children(lambda _, child: child.as_declared())
+
 
 def leaves(feature: Feature, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Feature]]:
     if isinstance(feature, Container):

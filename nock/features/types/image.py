@@ -99,6 +99,9 @@ class Image(Feature):
     def json_arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype)}
 
+    def on_the_hub(self) -> dict[str, Any] | None:
+        return {"_type": "Image"}
+
     def shown_as(self, value: Any) -> tuple[str, Any] | None:
         """A picture that uses only a small part of its range, as a mask or a 12-bit scan does, is brightened."""
         top, most = max(1, int(value.max(initial=0))), np.iinfo(value.dtype).max

@@ -92,6 +92,8 @@ class Tensor(Feature):
         column = from_arrow(values) if is_arrow(values) else values
         if type(column) is (Strings if self._dtype is str else Blobs) and self._is_text and not self._shape:
             return column
+        if self._is_flat and isinstance(column, dict):  # As `nock export` writes it.
+            return super().encode_column(self.decode_column(column))
         if self._is_text or self._is_flat or type(self).encode_example is not Tensor.encode_example:
             return super().encode_column(values)
         try:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nock.columns import Column, Strings
+from nock.columns.ragged import Ragged, ragged_of
 from nock.columns.spec import Spec
-from nock.errors import InvalidTypeError, InvalidValueError, NockError, NotPreparedError
+from nock.errors import InvalidTypeError, InvalidValueError, NockError, NotPreparedError, brief
 from nock.features import serial
-from nock.features.feature import Feature, from_arrow, is_arrow
+from nock.features.feature import Feature, FeatureError, from_arrow, is_arrow
 from nock.features.registry import register
 
 if TYPE_CHECKING:
@@ -113,12 +114,23 @@ class Text(Feature):
         return Spec((None,), np.dtype(np.int32)) if self._described else Spec((), str)
 
     def encode_example(self, value: Any) -> Any:
+        if self._described and not self._learner and isinstance(value, np.ndarray) and value.dtype.kind in "iu":
+            return self._checked_ids(value)
         return _as_utf8()(value)
+
+    def _checked_ids(self, ids: np.ndarray) -> np.ndarray:
+        """Ids, as the feature itself gives them, are taken for their text."""
+        if ids.ndim != 1 or ids.min(initial=0) < 0 or ids.max(initial=0) >= (self.vocab_size or 0):
+            raise FeatureError(f"{brief(ids)} are not ids of a vocabulary of {self.vocab_size}.")
+        return ids.astype(np.int32)
 
     def filler(self) -> Any:
         return b""
 
     def join_encoded(self, encoded: list[Any]) -> Column:
+        if any(isinstance(each, np.ndarray) for each in encoded):
+            rows = [self._store(Strings.join([each]))[0] if isinstance(each, bytes) else each for each in encoded]
+            return Ragged.from_rows(rows, np.int32)
         return self._store(Strings.join(encoded))  # type: ignore[no-any-return]
 
     def _store(self, texts: Strings) -> Any:
@@ -127,6 +139,8 @@ class Text(Feature):
 
     def encode_column(self, values: Any) -> Column:
         column = from_arrow(values) if is_arrow(values) else values
+        if type(column) is Ragged and self._described and not self._learner and column.dtype.kind in "iu":
+            return ragged_of(self._checked_ids(column.values), column.offsets)
         return self._store(column) if isinstance(column, Strings) else super().encode_column(values)
 
     def decode_column(self, stored: Any) -> Column:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from nock.core.prepare.build import as_executor
 from nock.errors import InvalidTypeError, InvalidValueError
 from nock.importing import finding
 from nock.importing.builder import Files
@@ -70,7 +71,7 @@ class StreamedFiles(Files, register=False):
     def download_and_prepare(self, *, executor: Any = None, force: bool = False, **unused: Any) -> None:
         """Counts the rows, on `executor` if one is given, and keeps only a small index."""
         if force or not self.is_prepared():
-            self._stream.count(executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor)
+            self._stream.count(as_executor(executor))
             vars(self).pop("info", None)
 
     def as_dataset(
@@ -82,7 +83,12 @@ class StreamedFiles(Files, register=False):
         decoders: Any = None,
         shuffle_files: bool = False,
         read_config: None = None,
+        verify: bool = False,
     ) -> Any:
+        if verify:
+            raise InvalidValueError(
+                "Files that are read in place have no hashes to verify. Load them without streaming."
+            )
         files = origin.Files(self._stream, self.info.features)
         source = functools.partial(self._source, files, self._pieces(files.can_map()))
         return reading.as_datasets(source, self.info, split, batch_size, as_supervised, decoders)

@@ -17,9 +17,9 @@ from nock.features import serial
 from nock.features.feature import Feature, from_arrow, is_arrow
 from nock.features.media import file_bytes
 from nock.features.types.containers import Container, FeaturesDict, leaves
-from nock.importing import tables
+from nock.importing import index, tables
 from nock.importing.options import WrongGuess
-from nock.importing.streaming import index, surveying
+from nock.importing.streaming import surveying
 from nock.importing.streaming.plan import StreamPlan
 from nock.store import shard_cache
 from nock.store.pieces import Piece
@@ -39,6 +39,9 @@ class _UncheckedImage(features.Image):
     def encode_column(self, values: Any) -> Column:
         column = from_arrow(values) if is_arrow(values) else None
         return column if type(column) is Blobs and not self._is_raw else super().encode_column(values)
+
+    def as_declared(self) -> Feature:
+        return features.Image(shape=self.shape, dtype=self.dtype, doc=self.doc)
 
 
 def unchecked(feature: Any) -> Any:
@@ -139,7 +142,8 @@ class Files:
         self.check([piece])
 
     def _needs_converting(self, name: str) -> bool:
-        return name in self._shape.stated or _has_gaps(self.columns[name]) or "=" in self.plan.readers[0].entry.name
+        is_added = "=" in self.plan.readers[0].entry.name or self.plan.options.with_path
+        return name in self._shape.stated or _has_gaps(self.columns[name]) or is_added
 
 
 def _has_gaps(feature: Feature) -> bool:

@@ -14,12 +14,12 @@ import pyarrow as pa
 from nock import features, kernel
 from nock.core.prepare import running
 from nock.errors import InvalidValueError
-from nock.importing import cells, huggingface, schemas
+from nock.importing import cells, huggingface, index, schemas
 from nock.importing.finding import Found
 from nock.importing.listing import PARALLEL_REQUESTS
 from nock.importing.reader import Extent, Findings, Reader, empty_table
 from nock.importing.report import Report, some
-from nock.importing.streaming import index, surveying
+from nock.importing.streaming import surveying
 from nock.importing.tables import Shape, TablePlan, reader_of
 from nock.store import shard_cache
 from nock.system import messages

@@ -19,6 +19,7 @@ from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import ENDLESS, Node
 from nock.pipeline.reindex import Pin
 from nock.pipeline.sources import ArrayTable, Table
+from nock.system import providers
 
 BATCH_ROWS = 4096
 
@@ -40,7 +41,10 @@ def as_table(given: Any) -> Table:
             held[name] = arrow.from_array(arrow_types.plain(column, field))
         except (InvalidValueError, pa.ArrowException) as error:
             raise InvalidTypeError(f"Cannot use the column {name!r}: {error}.") from None
-    return ArrayTable(held, "arrow", arrow.plain)
+    made = ArrayTable(held, "arrow", arrow.plain)
+    if classes := b"huggingface" in (table.schema.metadata or {}) and providers.call("class names in", table.schema):
+        made.features = {name: classes.get(name) for name in held}
+    return made
 
 
 def _record_batch(batch: Any) -> pa.RecordBatch:
@@ -96,7 +100,8 @@ def _schema(node: Node, first: pa.RecordBatch) -> pa.Schema:
     specs = node.spec if isinstance(node.spec, (dict, tuple)) else {"value": node.spec}
     if node.batched:
         specs = tree.map_leaves(lambda spec: spec and spec.with_shape(spec.shape[1:]), specs)
-    return pa.schema([(field.name, _declared(_named(specs).get(field.name)) or field.type) for field in first.schema])
+    schema = pa.schema([(field.name, _declared(_named(specs).get(field.name)) or field.type) for field in first.schema])
+    return providers.call("class names out", schema, node.features) if node.features else schema
 
 
 def to_reader(node: Node) -> pa.RecordBatchReader:

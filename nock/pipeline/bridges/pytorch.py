@@ -19,6 +19,7 @@ from nock.pipeline.iterator import DatasetIterator, advance, draws_of
 from nock.pipeline.node import ENDLESS, Apply, Node
 from nock.pipeline.reindex import Slice
 from nock.pipeline.sources import Feed
+from nock.system import providers
 
 torch = require("torch", "to_torch")
 MOST_WORKERS = 1024
@@ -70,6 +71,10 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc,name-
 
     def __len__(self) -> int:
         return self._node.finite_length("len()")
+
+    @property
+    def features(self) -> Any:
+        return providers.call("features", self._node)
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass that of this epoch, however many have ended. Accelerate and `Trainer` call it."""

@@ -131,6 +131,7 @@ table = written.data.table.append_column("audio", sounds).select(list(features))
 written = datasets.Dataset(table.replace_schema_metadata(features.arrow_schema.metadata))
 for split in ("train", "test"):
     written.to_parquet(f"{sys.argv[1]}/owner/data/data/{split}-00000-of-00001.parquet", batch_size=8)
+datasets.Dataset._estimate_nbytes = lambda self: 1  # In datasets 5.2 it fails on a Translation.
 datasets.DatasetDict(train=written, test=written).save_to_disk("saved", num_shards={"train": 2, "test": 1})
 
 def expected(row):

@@ -1,0 +1,54 @@
+"""Features as Hugging Face `datasets` declares them, in the metadata of an Arrow or Parquet schema."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from nock.features import serial
+from nock.features.feature import Feature
+from nock.features.types.class_label import ClassLabel
+from nock.features.types.containers import FeaturesDict, Optional, Sequence
+
+OWN_KEY = b"nock"
+_DTYPES = {"double": "float64", "float": "float32", "halffloat": "float16", "date32[day]": "date32"}
+
+
+def declared(features: Mapping[str, Any], schema: pa.Schema) -> dict[str, Any]:
+    return {field.name: _node(features.get(field.name), field.type) for field in schema}
+
+
+def _node(feature: Any, kind: pa.DataType) -> Any:
+    feature = feature.feature if isinstance(feature, Optional) else feature
+    if (
+        isinstance(feature, Feature)
+        and (own := feature.on_the_hub())
+        and (own["_type"] == "ClassLabel") == (kind == pa.int64())
+    ):
+        return own
+    if pa.types.is_struct(kind):
+        return declared(feature if isinstance(feature, FeaturesDict) else {}, pa.schema(list(kind)))
+    if not hasattr(kind, "value_type"):
+        return {"_type": "Value", "dtype": _DTYPES.get(str(kind), str(kind))}
+    item = _node(feature.feature if isinstance(feature, Sequence) else None, kind.value_type)
+    length = {"length": kind.list_size} if pa.types.is_fixed_size_list(kind) else {}
+    return {"_type": "LargeList" if pa.types.is_large_list(kind) else "List", "feature": item, **length}
+
+
+def with_features(schema: pa.Schema, features: Mapping[str, Any]) -> pa.Schema:
+    """nock's own form goes beside it, since that knows channels, rates and vocabularies."""
+    own = {"format_version": 1, "features": serial.to_json(dict(features), vocabularies=True)}
+    return schema.with_metadata(
+        {b"huggingface": json.dumps({"info": {"features": declared(features, schema)}}), OWN_KEY: json.dumps(own)}
+    )
+
+
+def with_classes(schema: pa.Schema, features: Any) -> pa.Schema:
+    """For a table of decoded values, where only class names mean more than the types show."""
+    known = features.items() if isinstance(features, Mapping) else ()
+    if not (classes := {name: each for name, each in known if isinstance(getattr(each, "feature", each), ClassLabel)}):
+        return schema
+    return schema.with_metadata({b"huggingface": json.dumps({"info": {"features": declared(classes, schema)}})})
