@@ -87,6 +87,22 @@ def sound(samples, rate=8000):
     return buffer.getvalue()
 
 
+def video(count=40, size=(48, 32), form="mp4", codec="libx264", **options):
+    """Each frame is brighter than the last, and has a square of its own."""
+    import av
+
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format=form) as container:
+        stream = container.add_stream(codec, 25, {"g": "10", "bf": "2", **options})
+        stream.width, stream.height = size
+        for n in range(count):
+            pixels = np.full((size[1], size[0], 3), 5 * n % 200, np.uint8)
+            pixels[4:12, n % 30 : n % 30 + 8] = 255, 0, 0
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode())
+    return buffer.getvalue()
+
+
 def _bytes(content):
     return content.encode() if isinstance(content, str) else content
 

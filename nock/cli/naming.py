@@ -21,6 +21,8 @@ _TYPES: dict[str, Any] = {
     "bool": bool,
     "image": None,
     "audio": None,
+    "video": None,
+    "mask": None,
     "json": None,
 }
 
@@ -40,6 +42,8 @@ def _features(context: click.Context, option: click.Parameter, given: tuple[str,
             "text": features.Text(),
             "image": features.Image(),
             "audio": features.Audio(dtype=np.float32),
+            "video": features.Video(),
+            "mask": features.LabeledImage(),
             "json": features.Json(),
         }
         feature = made.get(kind.removesuffix("?")) or _TYPES[kind.removesuffix("?")]
@@ -77,6 +81,7 @@ _OPTIONS = [
     click.option("--dtype", metavar="NAME", help="Token files: the type of an id, such as uint16."),
     click.option("--length", type=click.IntRange(1), metavar="N", help="Token files: the ids in a row."),
     click.option("--streaming", is_flag=True, help="Your files: read them where they lie, with no import."),
+    click.option("--matrix", is_flag=True, help="Your files: join the numeric columns as 'features'."),
     click.option("--with-path", is_flag=True, help="Your files: add the column 'path'."),
     click.option("--skip-unreadable", is_flag=True, help="Your files: leave out those that cannot be read."),
 ]
@@ -92,7 +97,7 @@ def builder(name: str, given: dict[str, Any]) -> DatasetBuilder:
     chosen = {
         key: value
         for key, value in given.items()
-        if value is not None and (value or key not in ("skip_unreadable", "streaming", "with_path"))
+        if value is not None and (value or key not in ("skip_unreadable", "streaming", "with_path", "matrix"))
     }
     return loading.builder(name, **chosen)
 

@@ -9,7 +9,7 @@ import numpy as np
 from nock.cli import naming
 from nock.core.builder import location_of
 from nock.pipeline import order
-from nock.reports import cells, charts, html, terminal
+from nock.reports import cells, charts, html, previews, terminal
 from nock.system.folders import writing
 
 
@@ -42,7 +42,7 @@ def command(
         builder.download_and_prepare()
     info = builder.info
     split = split or next(iter(info.splits))
-    dataset = builder.as_dataset(split)
+    dataset = builder.as_dataset(split, decoders=previews.decoders_for(info.features))
     count = count or (21 if page else 3)
     is_counted = all(each.num_examples is not None for each in info.splits.values())
     if is_counted or rows or seed is not None:

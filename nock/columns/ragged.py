@@ -185,6 +185,13 @@ def ragged_of(values: Any, offsets: np.ndarray, shapes: Any = None, kind: type[_
     return rows
 
 
+def with_shapes(rows: list[np.ndarray], dtype: Any, rank: int) -> Ragged:
+    """Rows that may differ along any axis."""
+    values = np.concatenate([np.empty(0, dtype), *[row.reshape(-1) for row in rows]])
+    shapes = np.array([row.shape for row in rows], np.int64).reshape(-1, rank)
+    return ragged_of(values, offsets_of([row.size for row in rows]), shapes)
+
+
 def padded_batches(rows: Ragged, size: int, value: Any) -> Iterator[Any]:
     """`pad` of each `size` rows, with the work that they share done once."""
     starts, values = range(0, len(rows), size), rows.values

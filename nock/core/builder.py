@@ -23,6 +23,7 @@ from nock.errors import (
     unknown,
     whole_number,
 )
+from nock.features.types.containers import leaves
 from nock.store import manifest, reading
 from nock.store.info import DatasetInfo
 from nock.store.location import Location
@@ -63,6 +64,7 @@ class DatasetBuilder:
 
     name: str = ""
     is_streamed = False
+    _declares = True  # Not if its features are found in a user's files.
     builder_configs: ClassVar[dict[str, Any]] = {}
 
     def __init__(
@@ -148,6 +150,9 @@ class DatasetBuilder:
         info = self._info() if stored is None else manifest.info_of(stored, location.folder, self._info)
         if not isinstance(info, DatasetInfo):
             raise InvalidTypeError(f"{type(self).__name__}._info must return a DatasetInfo, not {info!r}.")
+        declared = [feature for _, feature in leaves(info.features)] if stored is None and self._declares else []
+        for feature in declared if any(each.marks_pixels for each in declared) else ():
+            feature.beside(declared)
         info.name, info.version, info.data_dir = self.name, self.version, location.path
         info.config_name, info.max_examples = location.config, self._max_examples
         return info

@@ -32,6 +32,10 @@ class FeatureError(InvalidValueError):
         return outer
 
 
+class NeedsFiles(Exception):
+    """A build has met a compressed file in a column that it was storing decoded."""
+
+
 class Feature:
     """Defaults for `registry.FeatureType`, which says what each method is for."""
 
@@ -40,6 +44,8 @@ class Feature:
     from_files = False  # Whether a value may be given as the path of a file.
     length_unit = "items"  # What the length of a stored row counts.
     croissant_type: str | None = None  # For its stored bytes, if they are a file.
+    marks_pixels = False  # Whether it says where things are in a picture, as a box or a mask does.
+    draw_seed: int | None = None  # With one, each value that it reads is a function of a random generator.
     _decode_rows = 0
 
     def __init_subclass__(cls) -> None:
@@ -111,7 +117,14 @@ class Feature:
     def before_build(self) -> None:
         """Fetches whatever encoding will need."""
 
-    def begin_build(self, names: list[str]) -> None:
+    def beside(self, others: list[Feature]) -> None:
+        """Is told all the features that its builder declares."""
+
+    def with_files(self) -> Feature:
+        """The feature to build with again, once one has raised `NeedsFiles`."""
+        return self
+
+    def begin_build(self, names: list[str], can_restart: bool = False) -> None:
         """Comes before the encoding of a whole dataset, whose features have these names."""
 
     def end_build(self) -> None:

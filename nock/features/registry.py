@@ -56,12 +56,19 @@ class FeatureType(Protocol):
 
 
 _Type = TypeVar("_Type", bound=Callable[..., FeatureType])
+_Other = TypeVar("_Other", bound=type)
 _types: dict[str, Any] = {}
 
 
 def register(cls: _Type) -> _Type:
     """Makes a class `nock.features.<its name>`. Stored data names it so too, and so do its subclasses."""
     _types[cls.__name__], cls.type_name = cls, cls.__name__  # type: ignore[attr-defined]
+    return cls
+
+
+def export(cls: _Other) -> _Other:
+    """Makes a class that is no feature `nock.features.<its name>`."""
+    _types[cls.__name__] = cls
     return cls
 
 

@@ -20,7 +20,7 @@ def to_json(value: Any, *, vocabularies: bool = False) -> Any:
 
 def from_json(data: dict[str, Any]) -> Any:
     arguments = dict(data)
-    if (kind := arguments.pop("type")) not in registry.types():
+    if (kind := arguments.pop("type")) not in registry.types() or not hasattr(registry.types()[kind], "from_arguments"):
         raise ValueError(f"the feature type {kind!r} is unknown")
     return registry.types()[kind].from_arguments(**arguments)
 

@@ -17,6 +17,7 @@ from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, N
 from nock.features import serial
 from nock.features.feature import as_dtype
 from nock.features.types.containers import as_feature
+from nock.importing import arrangements
 from nock.importing.formats import table_formats
 from nock.importing.options import ARCHIVE, ImportOptions, WrongGuess
 from nock.store.info import DatasetInfo
@@ -35,6 +36,7 @@ class Files(GeneratorBasedBuilder, register=False):
 
     VERSION = "1.0.0"
     name = "your files"
+    _declares = False
 
     def __init__(
         self,
@@ -104,12 +106,14 @@ class Files(GeneratorBasedBuilder, register=False):
         return (self._import["plan"] or self._plan(thorough=True)).info(self)  # type: ignore[no-any-return]
 
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
+        dl_manager.extract(self._import["folders"])  # A folder is left as it is, and is watched from then on.
         return self._import["plan"].parts()
 
     def _run(self, build: Callable[[dict[str, list[Shard]]], Manifest], before: Manifest | None) -> Manifest:
         from nock.importing import finding, growing
 
         found, folder = self._found(), self._locate().folder
+        self._import["folders"] = [path for path in found.folders if not settings.is_url(path)]
         try:
             if not before or before["inputs"].get("revision") != REVISION or self._max_examples:
                 raise growing.CannotGrow
@@ -201,8 +205,8 @@ def _checked(options: ImportOptions) -> ImportOptions:
     for name in ("header", "quoting"):  # In pandas, 0 means that there is a header, and that fields may be quoted.
         if not isinstance(value := getattr(options, name), bool | None):
             raise InvalidTypeError(f"{name} is True or False, not {brief(value)}.")
-    if options.format is not None and options.format not in table_formats():
-        raise InvalidValueError(f"format is one of {', '.join(table_formats())}, not {options.format!r}.")
+    if options.format is not None and options.format not in (known := [*table_formats(), *arrangements.FORMATS]):
+        raise InvalidValueError(f"format is one of {', '.join(known)}, not {options.format!r}.")
     if options.dtype is not None and getattr(dtype := as_dtype(options.dtype), "kind", "O") not in "iu":
         raise InvalidValueError(f"The dtype of token ids is a whole-number type, not {brief(options.dtype)}.")
     if isinstance(options.column_names, str) or not isinstance(options.features, Mapping):

@@ -56,10 +56,10 @@ def by_the_hubs_rules(kept: list[Entry], everything: list[Entry], path: str) -> 
     counts = Counter(entry.format for entry in data)
     commonest = max(
         counts,
-        key=lambda format: (counts[format] * (1 + (format in ("image", "audio"))), format == "parquet"),
+        key=lambda format: (counts[format] * (1 + (format in ("image", "audio", "video"))), format == "parquet"),
         default=None,
     )
-    if commonest in ("image", "audio", None):
+    if commonest in ("image", "audio", "video", None):
         return kept
     data = [entry for entry in data if str(entry.format).startswith(commonest[:4])]
     rules = (r"^data/(\w+)-\d{5}-of-\d{5}", _KEYWORD + r"[^/]*/", _KEYWORD + r"[^/]*$")

@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     is_sidecar: bool = False  # It holds one record, about the picture or recording that shares its name.
     mark: str = ""  # Its ETag, time or commit when it was listed.
     companion: Any = None  # The entry of a file that says how to read it, as Megatron's .idx does.
+    partners: tuple[tuple[str, Any], ...] = ()  # The other files of its example, or None, each with its column.
     blocks: Blocks | None = None  # What has been fetched of it for the work in hand.
 
     def __str__(self) -> str:
@@ -123,3 +124,6 @@ def _map(path: str, size: int, mark: str) -> Any:
 
     with pa.memory_map(path) as file:
         return file.read_buffer()
+
+
+Item = tuple[str, Entry, dict[str, Any]]  # A key, a file, and the other columns.

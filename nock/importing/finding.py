@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ from nock.core.prepare.examples import check_split
 from nock.download import hub
 from nock.errors import InvalidValueError, unknown
 from nock.importing import cards, formats, listing
+from nock.importing.arrangements import Arranged, Context, coco, librispeech, stems, yolo
 from nock.importing.copies import without_copies
 from nock.importing.entries import Entry
 from nock.importing.folders import FolderPlan
+from nock.importing.formats.arrays import NumPy
 from nock.importing.joining import Join
 from nock.importing.listing import is_media
 from nock.importing.options import ImportOptions
@@ -34,6 +37,8 @@ class Found(NamedTuple):
     beside: list[Entry]  # Tables that may say more about them.
     options: ImportOptions  # With what a README adds to the user's.
     report: Report
+    arranged: Arranged | None = None
+    folders: Sequence[str] = ()  # Those that were read though no path named them.
 
 
 def find(location: Location, paths: dict[str | None, list[str]], options: ImportOptions, in_place: bool) -> Found:
@@ -55,6 +60,26 @@ def find(location: Location, paths: dict[str | None, list[str]], options: Import
     options = dataclasses.replace(options, delimiter=options.delimiter or report.options.get("delimiter"))
     if not in_place and report.commit:
         found = _fetched([entry for entry in found if entry.format]) + [entry for entry in found if not entry.format]
+    folders: list[str] = []
+
+    def list_folder(path: str) -> list[Entry]:
+        folders.append(path)
+        return listing.entries(path, location, options, report, in_place)
+
+    for module in (coco, yolo, librispeech):
+        if arranged := module.arrange(Context(found, options, report, list_folder)):
+            return Found(
+                arranged.kind,
+                [entry for _, entry, _ in arranged.items],
+                arranged.papers,
+                options,
+                report,
+                arranged,
+                folders,
+            )
+    if options.format in (None, "paired") and not _has_naming_table(found, options):
+        found = stems.paired(found, options, report)
+        options = dataclasses.replace(options, format=None)
     kind = _kind(found, paths, options)
     if _only_illustrate(found, kind, options):
         kind = "table"
@@ -92,8 +117,10 @@ def _fetched(entries: list[Entry]) -> list[Entry]:
         return list(pool.map(local, entries))
 
 
-def join_of(found: Found) -> Join | None:
+def join_of(found: Found) -> Join | Arranged | None:
     """The join, if each file is one example and not a table of them."""
+    if found.arranged:
+        return found.arranged
     if found.kind != "table":
         join = Join(found.kind, found.wanted, found.beside, found.options, found.report)
         if _are_examples(join, found.options):
@@ -114,7 +141,23 @@ def _are_examples(join: Join, options: ImportOptions) -> bool:
     in_classes = any(entry.folder and "=" not in entry.folder for entry in join.entries)
     if join.kind == "text":
         return bool(join.beside or any(entry.folder for entry in join.entries))
-    return is_media(join.kind) or (options.format is None and bool(in_classes or join.naming))
+    is_one_each = in_classes or join.naming or join.entries[0].partners or _are_volumes(join.entries)
+    return is_media(join.kind) or (options.format is None and not options.matrix and bool(is_one_each))
+
+
+def _are_volumes(entries: list[Entry]) -> bool:
+    """Several arrays of three or more axes, whose names do not say that they are parts of one."""
+    if len(entries) < 2 or entries[0].format != "npy" or len({entry.split for entry in entries}) == len(entries):
+        return False
+    is_part = re.search(r"(?i)(?<![a-z])(part|shard|chunk|batch|of)(?![a-z])", entries[0].name.rpartition("/")[2])
+    return not is_part and len(NumPy(entries[0], ImportOptions()).forms()["value"][0]) >= 3
+
+
+def _has_naming_table(found: list[Entry], options: ImportOptions) -> bool:
+    """A table that names the files says which of them go together."""
+    tables = [entry for entry in found if entry.family == "table" and entry.format != "json"]
+    media = [entry for entry in found if tables and is_media(entry.format)]
+    return bool(media and Join(str(media[0].format), media, tables, options, Report()).naming)
 
 
 def _one_config(entries: list[Entry], kind: str, options: ImportOptions, report: Report) -> list[Entry]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,9 @@ from nock.core.generation import ExplainingPart, Part
 from nock.errors import InvalidValueError, MissingExtraError, NockError, unknown
 from nock.features.feature import Feature
 from nock.importing import formats
-from nock.importing.joining import Item, Join, composed
+from nock.importing.arrangements import Arranged, stems
+from nock.importing.entries import Item
+from nock.importing.joining import Join, composed
 from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.reader import path_column
 from nock.importing.report import Report, class_names, some
@@ -26,35 +27,37 @@ from nock.store.info import Builder, DatasetInfo
 from nock.system.messages import counted
 
 PART_FILES = 1000
-_INPUTS = re.compile(r"(?i)(.*[-_ ]|jpeg|png)?(im(a?ge?)?s?|rgb|inputs?|frames?|originals?|volumes?)([-_ ].*|tr|ts)?")
-_TARGETS = re.compile(
-    r"(?i)(.*[-_ ]|ped)?(masks?|labels?|ann(otation)?s?|gt(fine)?|ground[-_ ]?truths?|targets?"
-    r"|seg(mentation)?s?(class|object)?|depths?|trimaps?|mattes?)([-_ ].*|tr|ts)?"
-)
 
 
 class FolderPlan:
-    def __init__(self, join: Join, options: ImportOptions, report: Report) -> None:
-        self.kind, kind = join.kind, join.column
-        self.column = kind
+    def __init__(self, join: Join | Arranged, options: ImportOptions, report: Report) -> None:
+        self.kind = join.kind
+        self.column = kind = formats.known()[join.kind].column
         self.options, self.report, self._surveyed = options, report, False
-        self.items = join.items()
-        self.columns, self.label = join.columns, join.label
+        self.items = join.items() if isinstance(join, Join) else join.items
+        self.columns, self.label = join.columns, getattr(join, "label", None)
+        partners = [name for name, _ in self.items[0][1].partners] if self.items else []
         if options.label not in (None, "label") and not self.label:
             raise unknown("column", options.label, [kind, "label"], advice="No table beside the files names them.")
         folders = {entry.folder for _, entry, _ in self.items} - {""}
         if not isinstance(options.features.get("label"), features.ClassLabel) and not self.columns:
             _refuse_masks(folders)
-        if join.by_stem and "label" in self.columns and len(folders) > 1 and options.label is None:
+        if (
+            isinstance(join, Join)
+            and join.by_stem
+            and "label" in self.columns
+            and len(folders) > 1
+            and options.label is None
+        ):
             join.rename("label", "label_in_json", self.items)
-        if "label" not in self.columns and not self.label and len(folders) > bool(self.columns):
+        if "label" not in self.columns and not self.label and len(folders) > bool(self.columns or partners):
             self.columns["label"] = options.features.get("label") or features.ClassLabel(
                 names=class_names(map(composed, folders))
             )
             self.label = "label"
             for _, entry, others in self.items:
                 others["label"] = composed(entry.folder) or -1
-        if strange := options.features.keys() - self.columns.keys() - {kind}:
+        if strange := options.features.keys() - self.columns.keys() - {kind, *partners}:
             raise unknown("column", min(strange), [kind, *self.columns])
         # Two folders of one split may hold the same names.
         seen: Counter[Any] = Counter()
@@ -72,6 +75,12 @@ class FolderPlan:
         is_whole = declared is not None and getattr(declared, "sample_rate", True)
         inferred, beside = (declared, {}) if is_whole else _whole(self.kind).feature(entries, report)
         self.feature = declared or inferred  # type: ignore[assignment]
+        if declared and getattr(inferred, "lazy_decode", None):
+            self.feature = declared.with_files()
+        if isinstance(join, Arranged):
+            self.columns |= {name: each for name, each in options.features.items() if name != kind}
+        size = self.feature.shape[:2] if self.kind == "image" else (None, None)
+        self.columns |= stems.add_partners(self.items, size, options, report)
         for name, values in beside.items():
             self.columns[name] = features.Scalar(np.int64)
             for (_, _, others), value in zip(self.items, values, strict=True):
@@ -140,10 +149,13 @@ class FolderPlan:
 
 def _refuse_masks(folders: set[str]) -> None:
     """`images/1.jpg` and `masks/1.png` are two sides of one example."""
-    inputs, targets = ({name for name in folders if pattern.fullmatch(name)} for pattern in (_INPUTS, _TARGETS))
+    inputs, targets = (
+        {name for name in folders if pattern.fullmatch(name)} for pattern in (stems.INPUTS, stems.TARGETS)
+    )
     if targets and inputs - targets:
         raise InvalidValueError(
-            f"The folders {some(sorted(inputs | targets))} look like the sides of one example, and not like classes.",
+            f"The folders {some(sorted(inputs | targets))} look like the sides of one example, but their files "
+            "share no stems.",
             advice="Load a table that has their paths in each row, and declare those columns as Image in {}.",
             options=[("features", ...)],
         )
@@ -152,8 +164,9 @@ def _refuse_masks(folders: set[str]) -> None:
 def generate(items: list[Item], kind: str, encoding: str) -> Iterator[tuple[str, Any]]:
     column = formats.known()[kind].column
     for key, entry, others in items:
+        made = {name: each() if callable(each) else each for name, each in others.items()}
         try:
-            yield key, {column: _whole(kind).content(entry, encoding), **others}
+            yield key, {column: _whole(kind).content(entry, encoding), **made}
         except MissingExtraError:
             raise
         except NockError as error:

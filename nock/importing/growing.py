@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import dataclasses
 import hashlib
 import json
 import warnings
@@ -37,7 +38,12 @@ class CannotGrow(Exception):
 
 def _mark(entry: Entry) -> bytes:
     facts = f"{entry.path}\0{entry.size}\0{entry.mark}\0{entry.split}\0{entry.folder}\0{entry.name}"
+    facts += "".join(_mark(each).hex() for _, each in entry.partners if each)
     return hashlib.blake2b(facts.encode("utf-8", "surrogatepass"), digest_size=_MARK_BYTES).digest()
+
+
+def _stem(entry: Entry) -> str:
+    return entry.name.rpartition("/")[2].rpartition(".")[0]
 
 
 def _identity(stored: Manifest) -> str:
@@ -80,6 +86,12 @@ class Growth:
         self.count, self.features = len(wanted), serial.from_json(stored["features"])
         self._columns = noted["columns"]
         added = found._replace(wanted=wanted, beside=beside, report=_fresh(found.report))
+        if found.arranged:
+            new = set(wanted)
+            items = [item for item in found.arranged.items if item[1] in new]
+            if not set(map(_stem, beside)) <= set(map(_stem, wanted)):
+                raise CannotGrow  # A new file may say more about an old picture.
+            added = added._replace(arranged=dataclasses.replace(found.arranged, items=items))
         try:
             join = finding.join_of(added)
             self.plan: TablePlan | FolderPlan = (

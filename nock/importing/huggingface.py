@@ -55,8 +55,10 @@ def _feature(node: Any, kind: pa.DataType) -> Any:
         return (
             features.Image()
             if name == "Image"
-            else features.Audio(dtype="float32", sample_rate=node.get("sampling_rate"))
+            else features.Audio(dtype="float32", sample_rate=node.get("sampling_rate"), lazy_decode=True)
         )
+    if name == "Video" and pa.types.is_struct(kind):
+        return features.Video()
     if name in ("Array2D", "Array3D", "Array4D", "Array5D") and node["dtype"] != "string":
         return features.Tensor(shape=node["shape"], dtype=node["dtype"])
     if isinstance(name, str) and "feature" in node and hasattr(kind, "value_type"):

@@ -51,6 +51,7 @@ class Index:
             "stated": serial.to_json(shape.stated),
             "json": sorted(findings.json),
             "footers": {name: base64.b64encode(footer).decode() for name, footer in dict(findings.footers).items()},
+            "matrix": findings.matrix,
             "bare": sorted(findings.bare),
             "has_far_times": findings.has_far_times,
             "classes": getattr(classes, "names", None),
@@ -65,6 +66,7 @@ class Index:
         shape.stated.update({name: serial.from_json(each) for name, each in self.columns["stated"].items()})
         findings.json, findings.bare = set(self.columns["json"]), set(self.columns["bare"])
         findings.footers.update({name: base64.b64decode(text) for name, text in self.columns["footers"].items()})
+        findings.matrix[:] = self.columns.get("matrix", ())
         findings.has_far_times = self.columns["has_far_times"]
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import posixpath
+import re
 import unicodedata
 from collections import Counter
 from typing import Any
@@ -12,13 +14,12 @@ from nock import features
 from nock.columns import Strings
 from nock.errors import InvalidValueError, NockError
 from nock.importing import formats, splitting, tables
-from nock.importing.entries import Entry
+from nock.importing.entries import Entry, Item
 from nock.importing.options import ImportOptions
 from nock.importing.report import Report, some
 from nock.system.messages import counted
 
 MOST_TABLES = 100
-Item = tuple[str, Entry, dict[str, Any]]  # A key, a file, and the other columns.
 
 
 def composed(name: str) -> str:
@@ -34,11 +35,14 @@ class Join:
     ) -> None:
         self.kind, self.entries, self.beside, self.report = kind, entries, beside, report
         self.column = formats.known()[kind].column
+        own = {self.column, *[name for entry in entries[:1] for name, _ in entry.partners]}
         self.options = dataclasses.replace(
-            options, features={k: v for k, v in options.features.items() if k != self.column}, with_path=False
+            options, features={k: v for k, v in options.features.items() if k not in own}, with_path=False
         )
         self.columns: dict[str, Any] = {}
         self.label: str | None = None
+        self._named: set[str] = set()  # The files that further columns name.
+        self._tables: dict[int, Entry] = {}  # The table of each row, by its id.
         self._names: set[str] = set()  # The columns that name files.
         self._index: dict[str, list[Entry]] = {}
         for entry in entries if beside else ():
@@ -100,7 +104,15 @@ class Join:
             name: len({self._find(table, value) for value in values} - {None}) / len(values)
             for name, values in columns.items()
         }
-        best = max(scores, key=lambda name: (scores[name], isinstance(columns[name][0], str)), default=None)
+        best = max(
+            scores,
+            key=lambda name: (
+                scores[name],
+                isinstance(columns[name][0], str),
+                not re.search("(?i)mask|seg|target", name),
+            ),
+            default=None,
+        )
         if best and scores[best] >= (0.001 if _is_metadata(table) else 0.5):
             return str(best)
         if _is_metadata(table):
@@ -136,8 +148,9 @@ class Join:
             return [(entry.name, entry, {}) for entry in self.entries]
         self.report.notes["joined"] = f"Columns come from {some(table.name for table in self.naming)}."
         items = self._rows()
+        self._add_named_files(items)
         listed, splits = {entry.path for _, entry, _ in items}, {entry.split for _, entry, _ in items}
-        unlisted = [entry for entry in self.entries if entry.path not in listed]
+        unlisted = [entry for entry in self.entries if entry.path not in listed and entry.path not in self._named]
         if self.by_stem:
             splits = set()
         if left := [entry.name for entry in unlisted if entry.split in splits]:
@@ -149,6 +162,35 @@ class Join:
         if self.column in self.columns:  # The table's own column of that name makes way for the content.
             self.rename(self.column, f"{self.column}_name", items)
         return items
+
+    def _add_named_files(self, items: list[Item]) -> None:
+        """Further columns of paths, such as that of a mask, become their files. So do lists of paths."""
+        whole: Any = formats.known()[self.kind].whole
+        for name, feature in list(self.columns.items()):
+            inner = getattr(feature, "feature", feature)
+            if name in self._names or name in self.options.features or inner.type_name != "Text" or not items:
+                continue
+
+            def files_of(row: dict[str, Any], name: str = name) -> list[Entry | None]:
+                paths = row[name] if isinstance(row[name], list) else [row[name]] if row[name] else []
+                return [self._find(self._tables[id(row)], path) if "." in path else None for path in paths]
+
+            first = [file for _, _, row in items[:100] for file in files_of(row)]
+            repeats_own = [file and file.path for file in first] == [entry.path for _, entry, _ in items[:100]]
+            if not first or not all(first) or repeats_own:
+                continue
+            found = [files_of(row) for _, _, row in items]
+            if absent := [row[name] for (_, _, row), own in zip(items, found, strict=True) if not all(own)]:
+                raise InvalidValueError(f"In the column {name!r}, these name no file, or several: {some(absent)}.")
+            files = [file for own in found for file in own if file]
+            self._named.update(file.path for file in files)
+            made = whole.feature(files, Report())[0]
+            if self.kind == "image" and re.search("(?i)mask|seg|trimap", name):
+                made = features.LabeledImage(dtype=made.dtype)
+            is_list = feature.type_name == "Sequence"
+            self.columns[name] = features.Sequence(made) if is_list else made if all(found) else features.Optional(made)
+            for (_, _, row), own in zip(items, found, strict=True):
+                row[name] = functools.partial(_contents, own, is_list)
 
     def rename(self, old: str, new: str, items: list[Item]) -> None:
         self.columns[new] = self.columns.pop(old)
@@ -185,6 +227,7 @@ class Join:
                             options=[("data_files", ...)],
                         )
                     items.append((file.name, file, row))
+                    self._tables[id(row)] = table
         if absent and not self.options.skip_unreadable:
             raise InvalidValueError(
                 f"These rows name no file, or several: {some(absent)}.",
@@ -207,6 +250,11 @@ class Join:
             if self.columns[name].type_name not in ("ClassLabel", "Optional", "Json"):
                 self.columns[name] = features.Optional(self.columns[name])
         return [(entry.name, entry, gaps | dict.fromkeys(named, entry.name)) for entry in entries]
+
+
+def _contents(files: list[Any], is_list: bool) -> Any:
+    found = [file.read() for file in files]
+    return found if is_list else next(iter(found), None)
 
 
 def _is_metadata(table: Entry) -> bool:

@@ -17,7 +17,7 @@ from nock.core.prepare.inputs import is_within
 from nock.download import archives, hub, pages
 from nock.download.resource import Resource
 from nock.errors import DownloadError, InvalidValueError, MissingFileError
-from nock.importing import cards, formats, layouts
+from nock.importing import arrangements, cards, formats, layouts
 from nock.importing.entries import Entry, natural
 from nock.importing.options import ARCHIVE, ImportOptions
 from nock.importing.remote import mark_of_local
@@ -142,7 +142,7 @@ def _suffix(name: str) -> str:
 
 
 def _with_formats(files: list[_File], options: ImportOptions) -> list[Entry]:
-    known, given = formats.known(), options.format
+    known, given = formats.known(), None if options.format in arrangements.FORMATS else options.format
     own = [_by_suffix().get(_suffix(file.name)) for file in files]
     if given and known[given].is_last_resort and given in own:
         chosen = [given if each == given else None for each in own]

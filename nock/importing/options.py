@@ -24,6 +24,7 @@ class ImportOptions:
     skip_unreadable: bool = False
     config: str | None = None
     with_path: bool = False
+    matrix: bool | str = False
     dtype: str | None = None  # Of the ids in a token file.
     length: int | None = None  # Of the rows that a token file is cut into.
 

@@ -21,7 +21,7 @@ from nock.errors import InvalidValueError, NockError
 from nock.features.feature import Feature
 from nock.features.types.containers import leaves
 from nock.features.types.tensor import Tensor
-from nock.importing import cells
+from nock.importing import cells, matrix
 from nock.importing.chunks import CHUNK_BYTES
 from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions
@@ -44,6 +44,7 @@ class Findings:
         default_factory=dict
     )  # What a reader would otherwise fetch for each piece.
     footers: dict[str, bytes] = dataclasses.field(default_factory=dict)  # The small ones of remote Parquet files.
+    matrix: list[str] = dataclasses.field(default_factory=list)  # The columns that go in the matrix.
     has_far_times: bool = False  # Whether Spark's timestamps reach past what nanoseconds can hold.
 
 
@@ -107,12 +108,18 @@ class Reader:
         """The blocks, with a column for each folder called `name=value`, as Hive, Spark and pyarrow partition."""
         added = list(self._folder_values())
         added += [path_column(known.names).removeprefix("file_")] * self.options.with_path
+        if self.options.matrix:
+            added, only = [*added, matrix.name_of(self.options.matrix)], None
         own = pa.schema([field for field in known if field.name not in added]) if added else known
         with contextlib.closing(self.blocks(span, own, only)) as blocks:  # type: ignore[type-var]
             for table in blocks:
+                table = self.folded(table, known) if self.options.matrix else table
                 for name, value in self.partitions(known, table.column_names).items():
                     table = table.append_column(name, pa.repeat(value, len(table)))
                 yield table
+
+    def folded(self, table: pa.Table, known: pa.Schema) -> pa.Table:
+        return matrix.folded(table, self)
 
     def partitions(self, known: pa.Schema, own: Sequence[str]) -> dict[str, pa.Scalar]:
         values = self._folder_values()

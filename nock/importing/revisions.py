@@ -48,7 +48,7 @@ def _is_plain_table(reader: Any) -> bool:
 
 
 def _are_plain_files(entries: list[Entry]) -> bool:
-    from nock.features import pictures
+    from nock.transforms import pictures
 
     others = [entry for entry in entries if not entry.name.lower().endswith((".jpg", ".jpeg", ".txt", ".wav"))]
     try:

@@ -34,7 +34,11 @@ def split_in(name: str) -> str | None:
 
 def with_splits(entries: list[Entry], kind: str, report: Report) -> list[Entry]:
     found = _by_folders(entries)
-    if not found and kind not in ("image", "audio") and (kind == "table" or not any(each.folder for each in entries)):
+    if (
+        not found
+        and kind not in ("image", "audio", "video")
+        and (kind == "table" or not any(each.folder for each in entries))
+    ):
         found = _by_names(entries, report)
     if not found:
         return [entry._replace(split="train") for entry in entries]

@@ -254,7 +254,10 @@ class TablePlan:
             features=columns,
             supervised_keys=keys,
             disable_shuffling=True,
-            metadata={"import": self.report.facts()},
+            metadata={
+                "import": self.report.facts(),
+                **({"matrix": self.findings.matrix} if self.findings.matrix else {}),
+            },
         )
 
     def parts(self) -> dict[str, list[Part]]:

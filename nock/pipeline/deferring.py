@@ -96,12 +96,15 @@ class OnValues:
 
     def __call__(self, row: dict[str, Any], *more: Any) -> Any:
         given = {name: resolved(value) for name, value in row.items()}
-        kept = {id(given[name]): (given[name], value) for name, value in row.items() if is_deferred(value)}
+        kept = {id(given[name]): value for name, value in row.items() if is_deferred(value) and given[name] is not None}
 
         def restored(result: Any) -> Any:
             if type(result) is not dict:
                 return result
-            return {name: each if each is None else kept.get(id(each), (0, each))[1] for name, each in result.items()}
+            return {
+                name: row[name] if name in row and each is given[name] else kept.get(id(each), each)
+                for name, each in result.items()
+            }
 
         result = self.function(copy.copy(given), *more)
         return map(restored, result) if self.gives_rows and not isinstance(result, Mapping) else restored(result)

@@ -125,14 +125,14 @@ def origins_of(result: Any, given: dict[int, list[Any]], values: dict[tree.Path,
     return tree.rebuild(result, children)
 
 
-def _feature_at(features: Any, paths: list[Any]) -> Any:
+def feature_at(features: Any, paths: list[Any]) -> Any:
     """A field of a sequence of dicts is a sequence itself."""
     if paths[0] is None or any(path != paths[0] for path in paths):
         return None
     for place, key in enumerate(paths[0]):
         if hasattr(features, "feature"):
             rest = [paths[0][place:]]
-            return features.with_children(lambda _, child: _feature_at(child, rest))  # noqa: B023 - it is called at once
+            return features.with_children(lambda _, child: feature_at(child, rest))  # noqa: B023 - it is called at once
         features = tree.at(features, (key,))
     return features
 
@@ -234,7 +234,7 @@ class Map(Node):
         if known is None or not self.origins or len(set(map(tree.outline, self.origins))) > 1:
             return None
         with contextlib.suppress(InvalidValueError):
-            return tree.map_across(lambda _, paths: _feature_at(known, paths), list(self.origins))
+            return tree.map_across(lambda _, paths: feature_at(known, paths), list(self.origins))
         return None
 
     def _note(self, outcome: Outcome) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nock.columns import Column, Nullable, Strings
+from nock.columns import Blobs, Column, Nullable, Strings
 from nock.columns.ragged import Ragged, offsets_of
 from nock.features.feature import Feature
 from nock.features.types.class_label import ClassLabel
@@ -42,10 +42,12 @@ def _measured(column: Column, feature: Feature) -> tuple[str | None, Any]:
     if isinstance(column, Nullable):
         unit, values = _measured(column.values, feature)
         return unit, values[column.valid[:]] if unit else None
+    if isinstance(column, dict) and feature.length_unit == "frames":
+        return "frames", column["times"].lengths
     if isinstance(column, Strings):
         return "characters", np.diff(offsets_of(column.values & 0xC0 != 0x80)[column.offsets])
     if isinstance(column, Ragged):
-        return feature.length_unit, column.lengths
+        return "bytes" if isinstance(column, Blobs) else feature.length_unit, column.lengths
     return ("classes", column) if isinstance(feature, ClassLabel) else (None, None)
 
 

@@ -12,19 +12,22 @@ from typing import Any
 import numpy as np
 
 from nock import transforms
-from nock.features import pictures
+from nock.columns import tree
+from nock.features import film
 from nock.pipeline.dataset import Dataset, node_of
 from nock.pipeline.reindex import Pin, Reindex
 from nock.pipeline.selecting import Columnwise
 from nock.pipeline.sources import Source
-from nock.reports import cells
+from nock.reports import cells, previews
 from nock.reports.charts import Chart
 from nock.store.info import DatasetInfo
 from nock.system import messages
+from nock.transforms import pictures
 
 CARD_EXAMPLES = 6
 _THUMBNAIL = 256
 _MOST_SECONDS = 30
+_MOST_FRAMES = 600
 _POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'"
 
 
@@ -51,6 +54,7 @@ def dataset_card(dataset: Dataset) -> str:
     if (
         isinstance(source, Source)
         and not source.table.is_remote
+        and not any(len(spec.shape) == 4 and spec.variable for _, spec in tree.leaves(source.spec))  # Whole videos.
         and all(isinstance(step, (Reindex, Pin, Columnwise)) for step in steps)
     ):
         rows = range(min(CARD_EXAMPLES, node_of(dataset).length or 0))
@@ -87,7 +91,7 @@ def _about(info: DatasetInfo) -> str:
 
 def _grid(examples: Iterable[tuple[int, Any]], features: Any) -> str:
     found = [(row, list(cells.of(example, features))) for row, example in examples]
-    pictured = any(cell.kind == "image" for _, held in found for cell in held)
+    pictured = any(cell.kind in ("image", "video") for _, held in found for cell in held)
     cards = (f"<figure><small>row {row:,}</small>{''.join(map(_cell, held))}</figure>" for row, held in found)
     return f'<div class="examples{" pictured" * pictured}">{"".join(cards)}</div>'
 
@@ -99,6 +103,9 @@ def _cell(cell: cells.Cell) -> str:
         return f'<img{small} alt="{_text(name)}" src="{_data("image/png", _thumbnail(content))}">'
     if kind == "audio":
         return f'<audio controls aria-label="{_text(name)}" src="{_data("audio/wav", _wave(*content))}"></audio>'
+    if kind == "video":
+        played = film.encode(map(previews.small, content[0][:_MOST_FRAMES]), content[1], for_browser=True)
+        return f'<video controls loop muted aria-label="{_text(name)}" src="{_data("video/webm", played)}"></video>'
     shown = "".join(f"<span>{_text(token)}</span>" for token in content) if kind == "tokens" else _text(content)
     return f'<div class="{kind}"><small>{_text(name)}</small> <bdi>{shown}</bdi></div>'
 

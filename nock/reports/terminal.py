@@ -19,6 +19,8 @@ def lines(cells: Iterable[Cell]) -> Iterator[str]:
             text = " x ".join(map(str, content.shape))
         elif kind == "audio":
             text = f"{len(content[0]) / content[1]:.2f} s at {content[1]} Hz"
+        elif kind == "video":
+            text, kind, content = f"a video at {content[1]:.3g} frames a second", "image", content[0][0]
         elif kind == "tokens":
             text = "|".join(content)
         yield messages.printable(f"  {name}: {text}").replace("\n", "\\n")

@@ -24,8 +24,8 @@ Manifest = dict[str, Any]  # Its fields are set out in docs/format.md.
 
 def encode(facts: Mapping[str, Any]) -> bytes:
     version = 2 if any(shard.unpacked for shard in shards_of(facts)) else 1
-    content = json.loads(json.dumps({"format": "nock", **facts, "format_version": version}))
-    content = {key: content[key] for key in ("format", "format_version", *content)}
+    content = json.loads(json.dumps({"format": "nock", "format_version": 1, **facts}))
+    content["format_version"] = max(version, content["format_version"])
     return json.dumps({**content, "checksum": _checksum(content)}, indent=1).encode()
 
 

@@ -16,9 +16,10 @@ from nock.columns.ragged import Ragged, offsets_of
 from nock.columns.spec import Specs
 from nock.errors import DamagedDataError, InvalidValueError, NotPreparedError, StorageError, whole_number
 from nock.features.feature import Feature
-from nock.features.types.containers import FeaturesDict
+from nock.features.types.containers import FeaturesDict, leaves
 from nock.pipeline.dataset import Dataset
 from nock.pipeline.deferring import Deferred, Waiting
+from nock.pipeline.node import Node
 from nock.pipeline.sources import Source, Table
 from nock.store import manifest, splits
 from nock.store.info import DatasetInfo
@@ -86,12 +87,29 @@ def as_datasets(
             "name": info.full_name,
             **{key: getattr(info, key) for key in ("homepage", "citation", "license")},
         }
-        dataset = Dataset(start)
+        dataset = Dataset(_with_draws(start, features) if decoders is not None else start)
         if batch_size is None:
             return dataset
         return dataset[:] if whole_number("batch_size", batch_size) == -1 else dataset.batch(batch_size)
 
     return read({name: name for name in info.splits} if split is None else split)
+
+
+def _with_draws(source: Source, features: FeaturesDict) -> Node:
+    from nock.pipeline.drawing import Draw
+
+    seeds = {
+        name: each.draw_seed
+        for name, column in features.items()
+        for _, each in leaves(column)
+        if each.draw_seed is not None
+    }
+    if any(
+        isinstance(getattr(features[name], "feature", None), Feature) and features[name].type_name != "Optional"
+        for name in seeds
+    ):
+        raise InvalidValueError("A clip from a random place needs one video in each row, and not a sequence of them.")
+    return Draw(source, min(seeds.values()), list(seeds)) if seeds else source
 
 
 def _pieces(split: splits.SplitInfo, start: int, stop: int) -> Iterator[Piece]:

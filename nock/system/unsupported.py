@@ -19,11 +19,8 @@ INSTEAD = {
     "nock.core.lazy_imports": "Import the library inside the function that uses it.",
     "nock.decode.make_decoder": "Use SkipDecoding, then dataset.map.",
     "nock.decode.PartialDecoding": "Use dataset.select.",
-    "nock.features.BBox": "Use a list of four numbers.",
-    "nock.features.BBoxFeature": "Use Tensor(shape=(4,), dtype=np.float32).",
     "nock.features.Dataset": "Use Sequence.",
     "nock.features.FeatureConnector": "Combine the built-in features, and convert values in _generate_examples.",
-    "nock.features.LabeledImage": "Use Image.",
     "nock.features.Translation": "Use a FeaturesDict with a Text for each language.",
     "nock.features.TranslationVariableLanguages": "Use Sequence({'language': Text(), 'translation': Text()}).",
     "nock.testing.DatasetBuilderTestCase": "Use nock.testing.check_builder.",
@@ -43,7 +40,6 @@ INSTEAD = {
     "nock.Dataset.make_one_shot_iterator": "Use iter(dataset).",
     "nock.Dataset.output_shapes": "Use dataset.element_spec, or call to_tf() first.",
     "nock.Dataset.output_types": "Use dataset.element_spec, or call to_tf() first.",
-    "nock.features.Video": "Use Sequence(Image()), or Tensor(shape=(), dtype=bytes) for the file.",
 }
 
 

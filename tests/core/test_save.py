@@ -54,7 +54,7 @@ def test_rows_and_features_come_back(tmp_path, compression, step):
     )
     again, info = nock.load(tmp_path, with_info=True)
     assert plain(again) == plain(splits) and manifest(tmp_path)["format_version"] == (2 if compression else 1)
-    assert all(info.features[name] == each for name, each in builder.info.features.items() if name != "objects")
+    assert [name for name, each in builder.info.features.items() if info.features[name] != each] in ([], ["objects"])
     assert info.features["objects"]["label"].names == ["x", "y"] and info.features["ids"].ints2str([98]) == "a"
     assert (info.description, info.license, info.metadata["origins"][0]["sources"]) == (
         "Mine.",

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 import nock
 from nock import features
-from nock.features import pictures
+from nock.transforms import pictures
 from tests.builders import make, picture, sound, stored, write
 
 RED = (200, 30, 30)

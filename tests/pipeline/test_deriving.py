@@ -7,7 +7,7 @@ from hypothesis import given, strategies as st
 
 import nock
 from nock import Dataset, features
-from nock.features import pictures
+from nock.transforms import pictures
 from tests.builders import numbers, parquet, picture, plain, write
 
 

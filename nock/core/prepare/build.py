@@ -24,6 +24,7 @@ from nock.download.manager import DownloadConfig, DownloadManager, GenerateMode,
 from nock.download.resource import Resource
 from nock.errors import DamagedDataError, InvalidTypeError, InvalidValueError, StorageError, brief
 from nock.features import serial
+from nock.features.feature import NeedsFiles
 from nock.features.types.containers import leaves
 from nock.store import files, manifest, upkeep
 from nock.store.files import STAGING
@@ -160,11 +161,21 @@ def fetch(location: Location, recipe: Recipe, info: DatasetInfo, options: BuildO
 
 def _build(location: Location, recipe: Recipe, options: BuildOptions, kept: dict[str, list[Shard]]) -> Manifest:
     """The new rows follow those of the shards that are `kept`."""
+    try:
+        return _attempt(location, recipe, options, kept, False)
+    except NeedsFiles:
+        return _attempt(location, recipe, options, kept, True)
+
+
+def _attempt(
+    location: Location, recipe: Recipe, options: BuildOptions, kept: dict[str, list[Shard]], with_files: bool
+) -> Manifest:
     folder, watch = location.folder, Watch(location.root, recipe)
     watch.know(recipe.inputs)
     if not recipe.published:
         watch.code.warn_if_blind(f"The builder of {location.name}")
     info = recipe.describe(None)
+    info.features = info.features.with_files() if with_files else info.features  # type: ignore[assignment]
     generators, used = fetch(location, recipe, info, options)
     sources = sources_of(generators)
     watch.know(used.local)
@@ -190,7 +201,7 @@ def _build(location: Location, recipe: Recipe, options: BuildOptions, kept: dict
     with contextlib.ExitStack() as stack:
         names = [name for path, _ in leaves(info.features) for name in path]
         for _, feature in leaves(info.features):
-            feature.begin_build(names)
+            feature.begin_build(names, can_restart=not kept)
             stack.callback(feature.end_build)
         shards = Sharder(job, options.executor, watch, location.name, info.max_examples, expected).shards(sources)
 

@@ -47,6 +47,9 @@ class Container(Feature):
         is_plain = all(child.as_declared() is child for child in self.child_features().values())
         return self if is_plain else self.with_children(lambda _, child: child.as_declared())
 
+    def with_files(self) -> Feature:
+        return self.with_children(lambda _, child: child.with_files())
+
 
 def leaves(feature: Feature, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Feature]]:
     if isinstance(feature, Container):

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import functools
+import io
 import math
 from typing import Any
 
 import numpy as np
 
 from nock.columns import Blobs, Column
-from nock.columns.ragged import offsets_of, ragged_of
+from nock.columns.ragged import with_shapes
 from nock.columns.spec import Spec
-from nock.errors import InvalidValueError, UnsupportedError
+from nock.errors import InvalidValueError, UnsupportedError, whole_number
 from nock.features.casting import cast
 from nock.features.feature import Feature, FeatureError, as_dtype, as_shape, check_shape, dtype_name
 from nock.features.media import file_bytes
-from nock.features.registry import register
+from nock.features.registry import register, types
 
 MAX_RAW_PIXELS = 96 * 96  # Part of the stored format: a fixed size up to this is kept as pixels.
 
@@ -24,11 +24,16 @@ MAX_RAW_PIXELS = 96 * 96  # Part of the stored format: a fixed size up to this i
 class Image(Feature):
     """Height x width x channels, written as an array, a path, an open file, bytes or a Pillow image.
 
-    A file is decoded to the declared channels. TFDS's `encoding_format` is accepted and has no effect.
+    A file is decoded to the declared channels: upright and with transparency over white or, with `as_stored`, as TFDS
+    decodes it. That is the default in a builder with boxes or masks. A picture with a side over `max_side` is shrunk
+    when it is stored. TFDS's `encoding_format` is accepted and has no effect.
     """
 
     from_files, length_unit, croissant_type = True, "bytes", "sc:ImageObject"
     checks_on_reading = False
+    max_side: int | None = None
+    as_stored: bool | None = None
+    is_lossy = True  # Whether a value that is nearly the same will do.
 
     def __init__(
         self,
@@ -38,6 +43,8 @@ class Image(Feature):
         encoding_format: str | None = None,
         use_colormap: bool = False,
         doc: str | None = None,
+        max_side: int | None = None,
+        as_stored: bool | None = None,
     ) -> None:
         self._shape: tuple[Any, ...] = as_shape((None, None, 3) if shape is None else shape)
         self._dtype, self.doc = as_dtype(np.uint8 if dtype is None else dtype), doc
@@ -49,6 +56,12 @@ class Image(Feature):
             raise UnsupportedError(f"An Image holds uint8 or uint16, not {dtype_name(self._dtype)}. Use a Tensor.")
         self._is_raw = None not in self._shape and math.prod(size or 0 for size in self._shape[:2]) <= MAX_RAW_PIXELS
         self._decode_rows = 0 if self._is_raw else 8
+        if max_side is not None:
+            self.max_side = whole_number("max_side", max_side, 1)
+            if self._shape[:2] != (None, None):
+                raise InvalidValueError("max_side is for pictures of any size, so their shape starts with None, None.")
+        if as_stored is not None:
+            self.as_stored = bool(as_stored)
 
     @property
     def value_spec(self) -> Any:
@@ -60,16 +73,54 @@ class Image(Feature):
             pixels = cast(value, self._dtype)
             pixels = pixels[:, :, None] if pixels.ndim == 2 and self._shape[2] == 1 else pixels
             check_shape(pixels.shape, self._shape)
-            return pixels if self._is_raw else _pictures().encode(pixels)
+            return pixels if self._is_raw else _pictures().encode(self._shrunk(pixels, pixels.shape[:2]))
         data, name = found or (_pictures().from_pillow(value), "")
         try:
             # Decoded now, so that a bad file fails here and not in the middle of training.
             any_size = self._shape[:2] == (None, None)
-            pixels = _pictures().decode(data, self._shape[2], self._dtype, (1, 1) if any_size else None, check=True)
+            if self.max_side and max(size := self.size_of(data)) > self.max_side:
+                pixels = self._shrunk(self.pixels(data, self._fitting(size, 2), check=True), size)
+                is_photograph = (
+                    data[:2] == b"\xff\xd8" and self.is_lossy and pixels.shape[2] in (1, 3) and pixels.itemsize == 1
+                )
+                return (_pictures().encode_photograph if is_photograph else _pictures().encode)(pixels)
+            pixels = self.pixels(data, (1, 1) if any_size else None, check=True)
             check_shape(pixels.shape, self._shape)
-        except FeatureError as error:
+        except InvalidValueError as error:
             raise FeatureError(f"not usable as an image: {error.problem.rstrip('.')}.", place=name) from None
         return pixels if self._is_raw else data
+
+    def pixels(self, data: Any, at_least: tuple[int, int] | None = None, *, check: bool = False) -> np.ndarray:
+        options = {"check": check or self.checks_on_reading, "as_stored": bool(self.as_stored)}
+        return _pictures().decode(data, self._shape[2], self._dtype, at_least, **options)  # type: ignore[no-any-return]
+
+    def resize_into(self, pixels: np.ndarray, out: np.ndarray, crop: bool) -> None:
+        from nock.transforms import windows
+
+        windows.resize_into(pixels, out, crop)
+
+    def size_of(self, data: Any) -> tuple[int, int]:
+        header = _pictures().header_of(io.BytesIO(data))
+        return header.stored_size if self.as_stored else header.size  # type: ignore[no-any-return]
+
+    def _fitting(self, size: tuple[int, ...], factor: int = 1) -> tuple[int, int]:
+        height, width = (factor * max(1, round(side * (self.max_side or 0) / max(size))) for side in size)
+        return height, width
+
+    def _shrunk(self, pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+        if not self.max_side or max(size) <= self.max_side:
+            return pixels
+        self.resize_into(pixels, out := np.empty((*self._fitting(size), pixels.shape[2]), pixels.dtype), False)
+        return out
+
+    def reshaped(self, shape: tuple[int | None, ...]) -> Image:
+        """The feature of its pictures once they have been decoded to another shape."""
+        arguments = self.json_arguments() | {"shape": shape, "max_side": None}
+        return types()[self.type_name].from_arguments(**arguments, doc=self.doc)  # type: ignore[no-any-return]
+
+    def beside(self, others: list[Feature]) -> None:
+        if self.as_stored is None and any(each.marks_pixels for each in others):
+            self.as_stored = True
 
     def filler(self) -> Any:
         return np.zeros(self._shape, self._dtype) if self._is_raw else b""
@@ -85,19 +136,21 @@ class Image(Feature):
     def decode_column(self, stored: Any) -> Column:
         if self._is_raw:
             return stored  # type: ignore[no-any-return]
-        decode = functools.partial(_pictures().decode, check=self.checks_on_reading)
-        images = [decode(data, self._shape[2], self._dtype) for data in stored.views()]
+        images = [self.pixels(data) for data in stored.views()]
         if None not in self._shape:
             return np.array(images, self._dtype).reshape(-1, *self._shape)
-        values = np.concatenate([np.empty(0, self._dtype), *[image.reshape(-1) for image in images]])
-        shapes = np.array([image.shape for image in images], np.int64).reshape(-1, 3)
-        return ragged_of(values, offsets_of([image.size for image in images]), shapes)
+        return with_shapes(images, self._dtype, 3)
 
     def as_files(self, stored: Any) -> Column | None:
         return (stored if isinstance(stored, Blobs) else Blobs.join(list(map(_pictures().encode, stored)))).decode()
 
     def json_arguments(self) -> dict[str, Any]:
-        return {"shape": self._shape, "dtype": dtype_name(self._dtype)}
+        return {
+            "shape": self._shape,
+            "dtype": dtype_name(self._dtype),
+            "max_side": self.max_side,
+            "as_stored": self.as_stored,
+        }
 
     def on_the_hub(self) -> dict[str, Any] | None:
         return {"_type": "Image"}
@@ -113,6 +166,6 @@ class Image(Feature):
 
 
 def _pictures() -> Any:
-    from nock.features import pictures
+    from nock.transforms import pictures
 
     return pictures

@@ -167,6 +167,8 @@ class Delimited(LineReader):
         else:
             held = [column.filter(arrow.to_array(~blank)) for column in held]
         wanted = [place for place, name in enumerate(names) if is_wanted(name, only)] or [0]
+        if self.options.matrix:  # Its columns are converted together.
+            return pa.table({name: each for name, each in zip(names, held, strict=True) if name not in form.unnamed})
         typed = {names[place]: self._typed(names[place], held[place], types) for place in wanted}
         return pa.table(
             {name: column for name, column in typed.items() if name not in form.unnamed or column.type != pa.null()}
@@ -176,6 +178,13 @@ class Delimited(LineReader):
         if self.declared(name) is None:
             return cells.infer(column, types.get(name.casefold(), pa.null()), self.dialect.decimal_mark == ",")
         return self._as_declared(name, column, self.dialect.decimal_mark)
+
+    def folded(self, table: pa.Table, known: pa.Schema) -> pa.Table:
+        table, types = super().folded(table, known), {field.name.casefold(): field.type for field in known}
+        own = {name: column.combine_chunks() for name, column in zip(table.column_names, table.columns, strict=True)}
+        return pa.table(
+            {name: self._typed(name, each, types) if each.type == cells.TEXT else each for name, each in own.items()}
+        )
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row with its first line, by the slow and strict reader that knows where it is."""

@@ -25,7 +25,7 @@ class Pictures:
             # Once sizes differ, only the depth is in question, and a JPEG has 8 bits.
             if len(sizes) > 1 and entry.name.lower().endswith((".jpg", ".jpeg")):
                 forms.add((False, False))
-            elif header := _header(entry):
+            elif header := header_of(entry):
                 sizes.add(header.size)
                 forms.add((header.is_deep, header.is_grey))
                 if header.is_scaled:
@@ -37,8 +37,8 @@ class Pictures:
         return features.Image(shape=(*size, channels), dtype=np.uint16 if True in depths else np.uint8), {}
 
 
-def _header(entry: Entry) -> Any:
-    from nock.features import pictures
+def header_of(entry: Entry) -> Any:
+    from nock.transforms import pictures
 
     try:
         with entry.open() as file:

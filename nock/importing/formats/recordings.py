@@ -8,8 +8,8 @@ import numpy as np
 
 from nock import features
 from nock.errors import InvalidValueError
+from nock.features import sound
 from nock.features.feature import Feature
-from nock.features.types import audio
 from nock.importing.entries import Entry
 from nock.importing.formats import register
 from nock.importing.report import Report, some
@@ -21,24 +21,23 @@ class Recordings:
 
     def feature(self, entries: list[Entry], report: Report) -> tuple[Feature, dict[str, list[Any]]]:
         forms: list[Any] = list(map(_sound_form, entries))
-        rates, channels = map(set, zip(*[form for form in forms if form] or [(None, 1)], strict=True))
+        rates, channels, packed = map(set, zip(*[form for form in forms if form] or [(None, 1, False)], strict=True))
+        # Only its own file says what a recording's rate is, and resampling needs that.
+        options: Any = {"dtype": np.float32, "lazy_decode": True in packed or len(rates) > 1 or None}
         shape = (None,) if channels == {1} else (None, channels.pop() if len(channels) == 1 else None)
         if len(rates) == 1:
-            return features.Audio(shape=shape, dtype=np.float32, sample_rate=rates.pop()), {}
+            return features.Audio(shape=shape, sample_rate=rates.pop(), **options), {}
         report.notes["rates"] = (
             f"The recordings have several rates, {some(sorted(rates))}. Each has its own in 'sample_rate'."
         )
-        return features.Audio(shape=shape, dtype=np.float32), {
-            "sample_rate": [form[0] if form else 0 for form in forms]
-        }
+        return features.Audio(shape=shape, **options), {"sample_rate": [form[0] if form else 0 for form in forms]}
 
 
-def _sound_form(entry: Entry) -> tuple[int, int] | None:
+def _sound_form(entry: Entry) -> tuple[int, int, bool] | None:
     try:
-        samples, rate = audio.read(entry.read(), floats=True)
+        return *sound.form_of(data := entry.read()), sound.is_compressed(data)
     except InvalidValueError:
         return None
-    return rate, samples.shape[1]
 
 
 register("audio", "wav flac ogg oga opus mp3 aif aiff", whole=Recordings())

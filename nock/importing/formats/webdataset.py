@@ -16,8 +16,8 @@ import pyarrow as pa
 from nock import features
 from nock.columns import Blobs, Strings, arrow
 from nock.errors import InvalidValueError, NockError
+from nock.features import sound
 from nock.features.feature import Feature
-from nock.features.types import audio
 from nock.importing import formats
 from nock.importing.chunks import CHUNK_BYTES
 from nock.importing.formats import register
@@ -137,10 +137,11 @@ def _feature(suffix: str, first: bytes) -> Feature | None:
     if suffix in formats.known()["image"].suffixes:
         return features.Image()
     if suffix in formats.known()["audio"].suffixes:
-        samples, rate = audio.read(first, floats=True)
-        return features.Audio(
-            shape=(None, *samples.shape[1:])[: 1 + (samples.shape[1] > 1)], dtype=np.float32, sample_rate=rate
-        )
+        rate, channels = sound.form_of(first)
+        shape = (None, channels) if channels > 1 else (None,)
+        return features.Audio(shape=shape, dtype=np.float32, sample_rate=rate, lazy_decode=True)
+    if suffix in formats.known()["video"].suffixes:
+        return features.Video()
     return features.Json() if suffix in ("json", "jsn") else None
 
 

@@ -28,6 +28,8 @@ class StreamedFiles(Files, register=False):
         location, options = self._locate(), self._import["options"]
         if self._max_examples is not None:
             raise InvalidValueError("A streamed source needs no trial. Use take(n).")
+        if options.matrix:
+            raise InvalidValueError("A table is read as a matrix only by an import. Load it without streaming.")
         found = finding.find(location, self._import["paths"], options, in_place=True)
         if finding.join_of(found):
             raise InvalidValueError(

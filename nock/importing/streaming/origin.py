@@ -41,15 +41,15 @@ class _UncheckedImage(features.Image):
         return column if type(column) is Blobs and not self._is_raw else super().encode_column(values)
 
     def as_declared(self) -> Feature:
-        return features.Image(shape=self.shape, dtype=self.dtype, doc=self.doc)
+        return self.reshaped(self.shape)
 
 
 def unchecked(feature: Any) -> Any:
     if isinstance(feature, Container):
         return feature.with_children(lambda _, child: unchecked(child))
     return (
-        _UncheckedImage(shape=feature.shape, dtype=feature.dtype, doc=feature.doc)
-        if type(feature) is features.Image
+        _UncheckedImage(**feature.json_arguments(), doc=feature.doc)
+        if type(feature) is features.Image and feature.max_side is None
         else feature
     )
 

@@ -127,6 +127,7 @@ class StreamPlan(TablePlan):
             )
         types = {name: schemas.observed(name, pa.nulls(0, kind), trusting=True) for name, kind in own.types.items()}
         fields = {name: field.with_nullable(field.type == pa.null()) for name, field in types.items()}
+        fields |= {name: _paths_may_lack(fields[name]) for name in fields.keys() & shape.stated.keys()}
         for name, value in reader.partitions(shape.schema, schema.names).items():
             fields[name] = pa.field(name, value.type).with_nullable(not value.is_valid)
         shape.fields = {name: schemas.widened(shape.fields.get(name, field), field) for name, field in fields.items()}
@@ -144,7 +145,6 @@ class StreamPlan(TablePlan):
         tasks: dict[Any, Any] = {}
         for gap, places in found.items():
             name, _, part = gap.rpartition("/")
-            # Hugging Face stores a picture as its bytes and a path, which is often missing.
             is_harmless = name in self.shape.stated and part == "path"
             if name in self.shape.fields and not is_harmless and (part != "?" or self.is_local or most is None):
                 tasks |= {(number, str(span), name): (number, [span], [name], None) for number, span in places[:most]}
@@ -263,6 +263,20 @@ class StreamPlan(TablePlan):
         if names:
             return f"These files have changed, come or gone since: {some(names)}."
         return f"The options, or the size or time of one of {some(now, 5)}, have changed since."
+
+
+def _paths_may_lack(field: pa.Field) -> pa.Field:
+    """Hugging Face stores a picture as its bytes and a path, which is often missing."""
+    kind = field.type
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(_paths_may_lack(kind.value_field)))
+    if not pa.types.is_struct(kind):
+        return field
+    is_file = sorted(child.name for child in kind) == ["bytes", "path"]
+    children = [
+        child.with_nullable(True) if is_file and child.name == "path" else _paths_may_lack(child) for child in kind
+    ]
+    return field.with_type(pa.struct(children))
 
 
 def _batches(extents: list[Extent]) -> Iterator[list[Any]]:

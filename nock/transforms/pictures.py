@@ -18,7 +18,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
-from nock.features.feature import FeatureError
+from nock.errors import InvalidValueError
 
 MAX_PIXELS = 2**27  # 134 million.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
@@ -34,11 +34,13 @@ def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
             raise ValueError(f"it has {image.width} x {image.height} pixels, and the limit is {MAX_PIXELS:,}")
         yield image
     except UnidentifiedImageError:
-        raise FeatureError(f"it is not one of {', '.join(FORMATS)}" if file.seek(0, 2) else "it is empty") from None
-    except FeatureError:
+        raise InvalidValueError(
+            f"it is not one of {', '.join(FORMATS)}" if file.seek(0, 2) else "it is empty"
+        ) from None
+    except InvalidValueError:
         raise
     except Exception as error:  # A damaged file can make Pillow's parsers raise nearly anything.
-        raise FeatureError(str(error).rstrip(".")) from None
+        raise InvalidValueError(str(error).rstrip(".")) from None
 
 
 def _turn(image: Image.Image) -> Any:
@@ -49,22 +51,46 @@ def _turn(image: Image.Image) -> Any:
 
 
 def decode(
-    data: Any, channels: int, dtype: np.dtype, at_least: tuple[int, int] | None = None, *, check: bool = False
+    data: Any,
+    channels: int,
+    dtype: np.dtype,
+    at_least: tuple[int, int] | None = None,
+    *,
+    check: bool = False,
+    as_stored: bool = False,
 ) -> np.ndarray:
-    """Height x width x channels. With `at_least`, a JPEG is shrunk while it is decoded, to no less than that size."""
+    """Height x width x channels. With `at_least`, a JPEG is shrunk while it is decoded, to no less than that size.
+
+    With `as_stored`, the picture is not turned, and transparency is dropped.
+    """
     with _opened(io.BytesIO(data)) as image:
-        turn = _turn(image)
+        turn = 1 if as_stored else _turn(image)
         if image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB") and channels in (1, 3) and dtype == np.uint8:
             pixels = _jpeg(data, image, channels, at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least))
         elif _is_deep(image):
-            pixels = _narrowed(
-                _with_channels(_deep_pixels(data, image, check), channels), dtype, check and not _is_fractions(image)
-            )
+            deep = _deep_pixels(data, image, check)
+            deep = deep[:, :, :-1] if as_stored and channels in (1, 3) and deep.shape[2] in (2, 4) else deep
+            pixels = _narrowed(_with_channels(deep, channels), dtype, check and not _is_fractions(image))
         else:
-            pixels = _converted(image, channels, dtype)
+            pixels = _converted(image, channels, dtype, as_stored)
         if check:
             _check_one_page(image)
-    return pixels if image.format == "TIFF" else _upright(pixels, turn)  # Pillow turns a TIFF as it loads it.
+    return pixels if image.format == "TIFF" else upright(pixels, turn)  # Pillow turns a TIFF as it loads it.
+
+
+def decode_ids(data: Any, dtype: np.dtype, as_stored: bool = False) -> np.ndarray:
+    """A mask's ids, exactly, as height x width x 1."""
+    with _opened(io.BytesIO(data)) as image:
+        turn = 1 if as_stored or image.format == "TIFF" else _turn(image)
+        ids = np.asarray(image)
+    if ids.ndim == 3:
+        colours = ids[:, :, :-1] if image.mode.endswith("A") else ids
+        if (colours != colours[:, :, :1]).any():
+            raise InvalidValueError("it has colours, and not one id for each pixel. Declare shape=(None, None, 3)")
+        ids = colours[:, :, 0]
+    if ((exact := ids.astype(dtype)) != ids).any():
+        raise InvalidValueError(f"its ids do not fit {dtype}. Declare dtype=np.uint16")
+    return upright(exact[:, :, None], turn)
 
 
 def _check_one_page(image: Any) -> None:
@@ -73,7 +99,7 @@ def _check_one_page(image: Any) -> None:
         size = image.size
         image.seek(1)
         if image.format != "TIFF" or not (image.width < size[0] and image.height < size[1]):
-            raise FeatureError(f"it has {pages} pages or frames, and an Image holds one. Save each as a file")
+            raise InvalidValueError(f"it has {pages} pages or frames, and an Image holds one. Save each as a file")
 
 
 class Header(NamedTuple):
@@ -81,13 +107,20 @@ class Header(NamedTuple):
     is_deep: bool  # Whether it has more than 8 bits a channel.
     is_grey: bool
     is_scaled: bool
+    turn: int  # Its EXIF orientation.
+    mode: str
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        return self.size[::-1] if self.turn > 4 else self.size
 
 
 def header_of(file: IO[bytes]) -> Header:
     with _opened(file) as image:
-        turned = image.format != "TIFF" and _turn(image) in (5, 6, 7, 8)
+        turn = _turn(image) if image.format != "TIFF" and _turn(image) in range(2, 9) else 1
+        turned = turn > 4
         size, is_scaled = image.size if turned else (image.height, image.width), _is_fractions(image)
-        return Header(size, _is_deep(image) and not is_scaled, image.mode[0] in "IF", is_scaled)
+        return Header(size, _is_deep(image) and not is_scaled, image.mode[0] in "IF", is_scaled, turn, image.mode)
 
 
 def is_plain(file: IO[bytes]) -> bool:
@@ -108,7 +141,7 @@ def _jpeg(data: Any, image: Image.Image, channels: int, at_least: tuple[int, int
         return _converted(image, channels, np.dtype(np.uint8))
 
 
-def _converted(image: Image.Image, channels: int, dtype: np.dtype) -> np.ndarray:
+def _converted(image: Image.Image, channels: int, dtype: np.dtype, as_stored: bool = False) -> np.ndarray:
     if channels == 1 and image.mode == "P" and image.format != "GIF":
         colours = np.reshape(image.getpalette() or [], (-1, 3))
         if (colours != colours[:, :1]).any():  # A mask: its colours are only there to show its ids.
@@ -116,7 +149,8 @@ def _converted(image: Image.Image, channels: int, dtype: np.dtype) -> np.ndarray
     if image.mode == "LAB":
         image = image.convert("RGB")
     if image.has_transparency_data and channels in (1, 3):
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        image = image if as_stored else Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     pixels = np.asarray(image.convert(_MODES[channels]))
     return pixels.reshape(*pixels.shape[:2], channels).astype(dtype, copy=False)
 
@@ -145,7 +179,7 @@ def _deep_pixels(data: Any, image: Any, check: bool) -> np.ndarray:
         if _is_fractions(image):
             pixels = np.rint(pixels * 65535)
         if check and (pixels != np.nan_to_num(pixels).clip(0, 65535).round()).any():
-            raise FeatureError(
+            raise InvalidValueError(
                 "its pixels are neither from 0 to 1, nor whole numbers up to 65,535. Store it as a Tensor"
             )
     elif layout == "LA;16B":
@@ -155,7 +189,7 @@ def _deep_pixels(data: Any, image: Any, check: bool) -> np.ndarray:
         is_big = layout[-1] == "B" or (layout[-1] == "N" and sys.byteorder == "big")
         pixels = np.asarray(image).astype(np.uint16) << 8 | _unpacked_as(data, layout[:-1] + "BL"[is_big])
     elif check:
-        raise FeatureError(f"nock cannot keep the 16 bits of a colour {image.format} like this. Save it as PNG")
+        raise InvalidValueError(f"nock cannot keep the 16 bits of a colour {image.format} like this. Save it as PNG")
     else:
         pixels = np.asarray(image.convert("RGB")).astype(np.uint16) * 257
     if (clear := image.info.get("transparency")) is not None and pixels.shape[2] in (1, 3):
@@ -191,11 +225,11 @@ def _narrowed(pixels: np.ndarray, dtype: np.dtype, check: bool) -> np.ndarray:
     if dtype == np.uint16:
         return pixels
     if check and (pixels % 257).any():
-        raise FeatureError("it has 16 bits a channel, which uint8 would not keep. Declare Image(dtype=np.uint16)")
+        raise InvalidValueError("it has 16 bits a channel, which uint8 would not keep. Declare Image(dtype=np.uint16)")
     return ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
 
 
-def _upright(pixels: np.ndarray, turn: Any) -> np.ndarray:
+def upright(pixels: np.ndarray, turn: Any) -> np.ndarray:
     if turn not in range(2, 9):
         return pixels
     pixels = pixels.swapaxes(0, 1) if turn > 4 else pixels
@@ -205,10 +239,16 @@ def _upright(pixels: np.ndarray, turn: Any) -> np.ndarray:
 def encode(pixels: np.ndarray) -> bytes:
     """As PNG, which loses nothing."""
     if pixels.dtype != np.uint8 and pixels.shape[2] != 1:
-        raise FeatureError("a 16-bit image of varying size must have one channel. Use a Tensor for more.")
+        raise InvalidValueError("a 16-bit image of varying size must have one channel. Use a Tensor for more.")
     buffer = io.BytesIO()
     Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels).save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
+
+
+def encode_photograph(pixels: np.ndarray) -> bytes:
+    """As JPEG, at a quality that loses little."""
+    is_grey = pixels.shape[2] == 1
+    return simplejpeg.encode_jpeg(pixels, 90, "GRAY" if is_grey else "RGB", "Gray" if is_grey else "420")  # type: ignore[no-any-return]
 
 
 def from_pillow(image: Any) -> bytes:
@@ -219,5 +259,5 @@ def from_pillow(image: Any) -> bytes:
             exif[_ORIENTATION] = turn
         (image.convert("RGB") if image.mode == "HSV" else image).save(buffer, "PNG" if is_png else "TIFF", exif=exif)
     except (OSError, ValueError) as error:
-        raise FeatureError(f"a Pillow image of mode {image.mode} cannot be stored: {error}.") from None
+        raise InvalidValueError(f"a Pillow image of mode {image.mode} cannot be stored: {error}.") from None
     return buffer.getvalue()

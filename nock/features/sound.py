@@ -1,0 +1,121 @@
+"""Sound files to samples, and samples to WAV."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import struct
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nock.errors import require
+from nock.features.feature import FeatureError
+
+MAX_SAMPLES = 2**30
+
+
+def read(data: bytes, *, floats: bool) -> tuple[np.ndarray, int]:
+    """Frames x channels, and the rate."""
+    if not data:
+        raise FeatureError("it is empty")
+    chunks = _wav_chunks(data)
+    form = bytes(chunks.get(b"fmt ", b""))
+    if len(form) < 16 or b"data" not in chunks:
+        return _read_any(data, floats)
+    encoding, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", form)
+    if not (channels and bits == 16 and (encoding == 1 or (encoding == 0xFFFE and form[24:26] == b"\1\0"))):
+        return _read_any(data, floats)
+    raw = chunks[b"data"]
+    samples = np.frombuffer(raw, "<i2", len(raw) // (2 * channels) * channels).reshape(-1, channels)
+    return (samples / np.float32(32768) if floats else samples), rate
+
+
+def _wav_chunks(data: bytes) -> dict[bytes, memoryview]:
+    """The chunks up to the samples. Decoders take a cut file for a short one, so that is checked here."""
+    if data[:4] + data[8:12] != b"RIFFWAVE":
+        return {}
+    chunks, start = {}, 12
+    while b"data" not in chunks:
+        if start + 8 > len(data):
+            raise FeatureError("its header is cut off")
+        name, size = struct.unpack_from("<4sI", data, start)
+        # A recorder that writes to a pipe cannot know the length, and declares the largest.
+        if len(data) - start - 8 < size < 0x7FFF0000:
+            raise FeatureError(f"it is cut off after {len(data) - start - 8} of {size} bytes")
+        chunks[name], start = memoryview(data)[start + 8 :][:size], start + 8 + size + size % 2
+    return chunks
+
+
+def as_wav(samples: np.ndarray, rate: int) -> bytes:
+    """Floats stay floats. Whole numbers take 16, 24 or 32 bits, as their largest needs."""
+    if floats := samples.dtype.kind == "f":
+        width, raw = 4, samples.astype("<f4").tobytes()
+    else:
+        peak = int(max(samples.max(initial=0), ~samples.astype(np.int64).min(initial=0)))
+        width = min(4, max(2, peak.bit_length() // 8 + 1))
+        raw = samples.astype("<i4").reshape(-1, 1).view(np.uint8)[:, :width].tobytes()
+    channels = samples.shape[1] if samples.ndim > 1 else 1
+    form = struct.pack(
+        "<HHIIHH", 3 if floats else 1, channels, rate, rate * channels * width, channels * width, 8 * width
+    )
+    return struct.pack("<4sI8sI16s4sI", b"RIFF", 36 + len(raw), b"WAVEfmt ", 16, form, b"data", len(raw)) + raw
+
+
+def _read_any(data: bytes, floats: bool) -> tuple[np.ndarray, int]:
+    soundfile = require("soundfile", "Audio other than 16-bit WAV", "audio")
+    try:
+        with _opened(soundfile, data) as file:
+            if file.frames * file.channels > MAX_SAMPLES:
+                raise FeatureError(f"it has more than {MAX_SAMPLES:,} samples")
+            if not floats and file.subtype in ("FLOAT", "DOUBLE"):
+                raise FeatureError("its samples are floats. Declare dtype=np.float32")
+            # A lossy codec overshoots on loud sound, and the library's own integers would wrap around.
+            lossy = file.format in ("OGG", "MP3")
+            samples = file.read(dtype="float32" if floats or lossy else "int32", always_2d=True)
+            if file.format != "WAV" and (_is_cut(file.extra_info) or (not lossy and len(samples) < file.frames)):
+                raise FeatureError("it is cut off")
+            if not floats and lossy:
+                samples = np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16)
+            elif not floats:
+                samples >>= 32 - {"PCM_S8": 8, "PCM_U8": 8, "PCM_24": 24, "PCM_32": 32}.get(file.subtype, 16)
+            return samples, file.samplerate
+    except soundfile.SoundFileError as error:
+        raise FeatureError(getattr(error, "error_string", str(error))) from None
+
+
+def _is_cut(log: str) -> bool:
+    """libsndfile reads what there is, and only notes in its log that the header promised more."""
+    sizes = re.findall(r"(?:SSND|data|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)", log)
+    return any(int(found) + 1 < int(declared) < 0x7FFF0000 for declared, found in sizes)
+
+
+def is_compressed(data: bytes) -> bool:
+    return data[:4] not in (b"RIFF", b"RF64", b"FORM")
+
+
+def form_of(data: bytes) -> tuple[int, int]:
+    """The rate and the number of channels, without decoding a compressed file."""
+    if not is_compressed(data):
+        samples, rate = read(data, floats=True)
+        return rate, samples.shape[1]
+    soundfile = require("soundfile", "Audio other than 16-bit WAV", "audio")
+    try:
+        with _opened(soundfile, data) as file:
+            return file.samplerate, file.channels
+    except soundfile.SoundFileError as error:
+        raise FeatureError(getattr(error, "error_string", str(error))) from None
+
+
+@contextlib.contextmanager
+def _opened(soundfile: Any, data: bytes) -> Iterator[Any]:
+    """From a Python file, the decoder would take the interpreter's lock for each frame, and keep to one core."""
+    in_memory = hasattr(os, "memfd_create")
+    with open(os.memfd_create("sound"), "w+b", 0) if in_memory else tempfile.TemporaryFile(buffering=0) as file:
+        file.write(data)
+        file.seek(0)
+        with soundfile.SoundFile(os.dup(file.fileno())) as opened:
+            yield opened
