@@ -32,6 +32,16 @@ if TYPE_CHECKING:
     from nock.loading import as_numpy as as_numpy, builder as builder, list_builders as list_builders, load as load
     from nock.pipeline.dataset import Dataset as Dataset
     from nock.store.splits import ReadInstruction as ReadInstruction, Split as Split, even_splits as even_splits
+    from nock.tfds import typing as typing
+    from nock.tfds.loading import (
+        ImageFolder as ImageFolder,
+        as_dataframe as as_dataframe,
+        builder_cls as builder_cls,
+        builder_from_directory as builder_from_directory,
+        data_source as data_source,
+        show_examples as show_examples,
+        split_for_jax_process as split_for_jax_process,
+    )
 
 
 _HOMES = {
@@ -43,6 +53,9 @@ _HOMES = {
     "nock.loading": "as_numpy builder list_builders load",
     "nock.pipeline.dataset": "Dataset",
     "nock.columns.ragged": "Ragged",
+    "nock.tfds": "typing",
+    "nock.tfds.loading": "ImageFolder as_dataframe builder_cls builder_from_directory data_source show_examples "
+    "split_for_jax_process",
 }
 __all__, __getattr__, __dir__ = _exports(__name__, _HOMES)
 

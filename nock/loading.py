@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Mapping
@@ -57,7 +58,7 @@ def builder(
             return stored
     if isinstance(name, (str, os.PathLike)) and os.fspath(name).endswith(".py"):
         return _made(registry.from_file(os.fspath(name)), data_dir, options)
-    if isinstance(name, (str, os.PathLike)) and not options and (prepared := _prepared_at(os.fspath(name))):
+    if isinstance(name, (str, os.PathLike)) and not options and (prepared := prepared_at(os.fspath(name))):
         return prepared
     from nock.importing.builder import Files
 
@@ -94,8 +95,8 @@ def _made(cls: Any, data_dir: PathName | None, options: dict[str, Any]) -> Datas
         raise
 
 
-def _prepared_at(path: str) -> StoredBuilder | None:
-    """The dataset whose own folder this is."""
+def prepared_at(path: str) -> StoredBuilder | None:
+    """The dataset whose own folder this is, whether nock or TFDS has prepared it."""
     is_web_file = re.match(r"https?://[^?]*/[^?/]*\.[A-Za-z]\w*(\?|$)", path)
     if is_web_file or re.match("hf://|$", path) or re.search(r"[*{]", path):
         return None
@@ -106,6 +107,19 @@ def _prepared_at(path: str) -> StoredBuilder | None:
             if "name" in stored:
                 parts = stored["name"], stored["config"], Version(stored["version"]), stored["max_examples"]
                 return StoredBuilder(Location(folder.location, *parts, at=folder.location))
+        # TFDS keeps each version in a folder of its own.
+        versions = (
+            glob.glob("*.*.*/dataset_info.json", root_dir=folder.location) if os.path.isdir(folder.location) else []
+        )
+        folder = open_folder(folder.path(os.path.dirname(versions[0]))) if len(versions) == 1 else folder
+        if (
+            b'"shardLengths"' in (content := folder.read("dataset_info.json") or b"")
+            and b'"version"' in content
+            and b'"name"' in content
+        ):
+            from nock.importing.tfrecords.builder import TfdsFolder
+
+            return TfdsFolder(folder, content)
     return None
 
 

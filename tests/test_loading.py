@@ -33,7 +33,7 @@ def test_load_gives_splits_pairs_batches_and_info():
         (lambda: nock.load("mnist", split="train[10"), ValueError, "Cannot read the split"),
         (lambda: nock.load("mnist", download=False), FileNotFoundError, "not prepared"),
         (lambda: nock.load("absent.csv"), FileNotFoundError, "absent.csv"),
-        (lambda: nock.features.Video, AttributeError, "Use Sequence"),
+        (lambda: nock.features.OpticalFlow, AttributeError, "Use Tensor"),
         (lambda: nock.builder("mnist").as_dataset(read_config=1), NotImplementedError, "shuffle"),
     ],
 )

@@ -115,7 +115,9 @@ def to_look_at(name: str, given: dict[str, Any]) -> DatasetBuilder:
 def prepared(name: str, given: dict[str, Any]) -> DatasetBuilder:
     found = builder(name, given)
     if found.is_streamed:
-        raise click.UsageError("This command reads prepared shards. Run it without --streaming.")
+        raise click.UsageError(
+            "This command reads nock's own shards. Run it without --streaming, or on what nock.save writes."
+        )
     if not found.is_prepared():
         found.download_and_prepare()
     return found

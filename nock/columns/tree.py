@@ -89,3 +89,19 @@ def outline(tree: Element) -> str:
     if isinstance(tree, Mapping):
         return f"a dict of {list(tree)}"
     return f"a tuple of {len(tree)}" if isinstance(tree, tuple) else f"a {type(tree).__name__}"
+
+
+def key_path(columns: Any, key: str) -> Path:
+    """A supervised key is a column's name, or a way down from one: `objects/label`."""
+    if key in columns or not isinstance(key, str):
+        return (key,)
+    top = max((name for name in columns if key.startswith(f"{name}/")), key=len, default=None)
+    return (key,) if top is None else (top, *key[len(top) + 1 :].split("/"))
+
+
+def key_columns(columns: Any, keys: Element) -> list[str]:
+    return list(dict.fromkeys(key_path(columns, key)[0] for _, key in leaves(keys)))
+
+
+def by_keys(columns: Any, keys: Element) -> Any:
+    return map_leaves(lambda key: columns[key] if key in columns else at(columns, key_path(columns, key)), keys)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     )
     from nock.core.generation import Columns as Columns, Part as Part, SplitGenerator as SplitGenerator
     from nock.store.info import DatasetInfo as DatasetInfo, MetadataDict as MetadataDict
-    from nock.store.splits import ReadInstruction as ReadInstruction, SplitInfo as SplitInfo
+    from nock.store.splits import ReadInstruction as ReadInstruction, Split as Split, SplitInfo as SplitInfo
     from nock.store.version import Version as Version
 
 
@@ -20,7 +20,9 @@ _HOMES = {
     "nock.core.builder": "BuilderConfig DatasetBuilder GeneratorBasedBuilder",
     "nock.core.generation": "Columns Part SplitGenerator",
     "nock.store.info": "DatasetInfo MetadataDict",
-    "nock.store.splits": "ReadInstruction SplitInfo",
+    "nock.store.splits": "ReadInstruction Split SplitInfo",
+    "nock.tfds": "utils",
+    "nock.tfds.building": "Path gcs_path lazy_imports",
     "nock.store.version": "Version",
 }
 __all__, __getattr__, __dir__ = _exports(__name__, _HOMES)

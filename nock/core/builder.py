@@ -99,6 +99,14 @@ class DatasetBuilder:
         return config
 
     @property
+    def _builder_config(self) -> Any:
+        return self.builder_config
+
+    @_builder_config.setter
+    def _builder_config(self, config: Any) -> None:
+        self.builder_config = config
+
+    @property
     def data_dir(self) -> str:
         """The folder of this dataset's manifest and shards."""
         return self._locate().path
@@ -117,7 +125,7 @@ class DatasetBuilder:
             package=type(self).__module__.partition(".")[0],
             published=registry.is_own(type(self))
             and (config is None or config is self.builder_configs.get(config.name)),
-            checksums=_beside(self, "checksums.tsv"),
+            checksums=_checksums(self),
             instructions=self.MANUAL_DOWNLOAD_INSTRUCTIONS,
         )
 
@@ -294,6 +302,15 @@ def location_of(builder: DatasetBuilder) -> Location:
 
 def recipe_of(builder: DatasetBuilder) -> Recipe:
     return builder._make_recipe()  # noqa: SLF001
+
+
+def _checksums(builder: DatasetBuilder) -> str | None:
+    """checksums.tsv beside the builder or, as older TFDS builders have it, url_checksums/<name>.txt there or above."""
+    own, older = _beside(builder, "checksums.tsv"), os.path.join("url_checksums", f"{builder.name}.txt")
+    if own is None or registry.is_own(type(builder)) or os.path.isfile(own):
+        return own
+    paths = (os.path.normpath(os.path.join(own, *[os.pardir] * up, older)) for up in range(1, 5))
+    return next(filter(os.path.isfile, paths), own)
 
 
 def _beside(builder: DatasetBuilder, name: str) -> str | None:

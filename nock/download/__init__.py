@@ -17,5 +17,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "nock.download.manager": "DownloadConfig DownloadManager ExtractMethod GenerateMode",
     "nock.download.resource": "Resource",
+    "nock.errors": "DownloadError",
+    "nock.tfds.building": "iter_archive",
 }
 __all__, __getattr__, __dir__ = _exports(__name__, _HOMES)

@@ -33,6 +33,13 @@ _odd = re.compile(r"(^|/)\.\.?(/|$)|^/|//|\\|^\w:|^.{200}").search
 Member = tuple[str, IO[bytes] | str]  # A name, with an open file or with the name that it links to.
 
 
+class _Small(io.BytesIO):
+    """A member that has been read whole."""
+
+    def peek(self, size: int = 0) -> bytes:
+        return self.getvalue()[self.tell() : self.tell() + max(size, io.DEFAULT_BUFFER_SIZE)]
+
+
 def kind_of(path: Path) -> str | None:
     """`zip`, `tar`, `compressed` or None."""
     if path.is_dir():
@@ -90,7 +97,7 @@ def _zip_members(path: Path, encoding: str | None) -> Iterator[Member]:
                 if stat.S_ISLNK(each.external_attr >> 16):
                     yield name, _link(name, os.fsdecode(file.read(4096)), path)
                 else:
-                    yield name, io.BytesIO(file.read()) if each.file_size <= _SMALL_MEMBER else file
+                    yield name, _Small(file.read()) if each.file_size <= _SMALL_MEMBER else file
 
 
 def _zip_name(member: zipfile.ZipInfo, path: Path, encoding: str | None) -> str:
@@ -153,7 +160,7 @@ def _tar_members(path: Path) -> Iterator[Member]:
             if len(content) < size:
                 raise EOFError("it is cut off")
             if header[156] == ord("0"):
-                yield name, io.BytesIO(content[:size])
+                yield name, _Small(content[:size])
         if header != bytes(512):  # Zeros mark the end.
             yield from _other_tar_members(_Joined(header, stream), path)
         while stream.read(1 << 20):  # A compressed stream's checksum is at its end.
@@ -193,7 +200,7 @@ def _other_tar_members(stream: Any, path: Path) -> Iterator[Member]:
             if each.issym() or each.islnk():
                 yield name, _link(name, each.linkname, path) if each.issym() else _inside(each.linkname, path, name)
             elif each.isfile() and (file := archive.extractfile(each)):
-                yield name, io.BytesIO(file.read()) if each.size <= _SMALL_MEMBER else file
+                yield name, _Small(file.read()) if each.size <= _SMALL_MEMBER else file
 
 
 def extract(path: Path, folder: Path, encoding: str | None = None) -> Path:

@@ -50,6 +50,7 @@ class Used:
     """The files that a builder has asked for."""
 
     fetched: dict[Path, Resource] = dataclasses.field(default_factory=dict)
+    unpinned: set[Path] = dataclasses.field(default_factory=set)  # Downloads that had no checksum.
     local: list[str] = dataclasses.field(default_factory=list)  # No hash pins these, so they may change.
 
 
@@ -58,7 +59,7 @@ class DownloadManager:
 
     def __init__(self, fetcher: Fetcher, pins: Mapping[str, Resource], instructions: str | None, used: Used) -> None:
         self._fetcher, self._pins, self._instructions = fetcher, pins, instructions
-        self._fetched, self._local = used.fetched, used.local
+        self._fetched, self._local, self._unpinned = used.fetched, used.local, used.unpinned
         self._vague: dict[str, str] = {}
 
     @property
@@ -90,6 +91,8 @@ class DownloadManager:
             self._fetched[path] = found
             if not resource.sha256 and not settings.is_url(settings.local_path(resource.url)):
                 self._local.append(str(path))
+            elif not resource.sha256:
+                self._unpinned.add(path)
         paths = iter(fetched)
         return _each(lambda _: next(paths)[0], urls)
 

@@ -101,7 +101,7 @@ def _mark(answer: Any) -> str:
     return str(answer.headers.get("ETag", "").removeprefix("W/") or answer.headers.get("Last-Modified", ""))
 
 
-def _size(answer: Any) -> int | None:
+def size_of(answer: Any) -> int | None:
     told = answer.headers.get("Content-Range", "").rpartition("/")[2] or answer.headers.get("Content-Length", "")
     return int(told) if told.isdecimal() else None
 
@@ -113,11 +113,11 @@ def failure(url: str, answer: Any) -> DownloadError:
 def facts(url: str) -> tuple[int, str, str]:
     """A file's size, its ETag or time, and the name that its server gives it."""
     answer, _ = request("HEAD", url, {})
-    if answer.status not in (200, 404) or _size(answer) is None:  # A signed URL allows only GET.
+    if answer.status not in (200, 404) or size_of(answer) is None:  # A signed URL allows only GET.
         answer, _ = request("GET", url, {"Range": "bytes=0-0"}, most=1)
     if answer.status not in (200, 206, 416):
         raise failure(url, answer)
-    if (size := _size(answer)) is None:
+    if (size := size_of(answer)) is None:
         raise DownloadError(f"The server does not give the size of {messages.redact(url)}. Load it without streaming.")
     return size, _mark(answer), http.name_of(answer.headers, answer.url or url)
 
@@ -126,7 +126,7 @@ def read(url: str, start: int, stop: int, size: int, mark: str | None, headers: 
     """The answer, and the bytes if it has them. With a `mark`, the file must still have it."""
     answer, body = request("GET", url, {**headers, "Range": f"bytes={start}-{stop - 1}"}, most=stop - start)
     if answer.status in (200, 206, 416):
-        if _size(answer) not in (size, None) or answer.status == 416 or (mark and _mark(answer) not in (mark, "")):
+        if size_of(answer) not in (size, None) or answer.status == 416 or (mark and _mark(answer) not in (mark, "")):
             raise changed(url)
         if answer.status == 200 and stop - start < size:
             raise NoRanges

@@ -11,12 +11,20 @@ if TYPE_CHECKING:
     from nock.features.types.audio import Audio as Audio
     from nock.features.types.boxes import BBox as BBox, BBoxFeature as BBoxFeature, BBoxFormat as BBoxFormat
     from nock.features.types.class_label import ClassLabel as ClassLabel
+    from nock.features.types.connector import FeatureConnector as FeatureConnector, TensorInfo as TensorInfo
     from nock.features.types.containers import FeaturesDict as FeaturesDict, Optional as Optional, Sequence as Sequence
     from nock.features.types.image import Image as Image
     from nock.features.types.json_value import Json as Json
     from nock.features.types.labeled_image import LabeledImage as LabeledImage
     from nock.features.types.tensor import Scalar as Scalar, Tensor as Tensor
     from nock.features.types.text import Text as Text
+    from nock.features.types.tfds_kinds import (
+        Dataset as Dataset,
+        Documentation as Documentation,
+        Encoding as Encoding,
+        Translation as Translation,
+        TranslationVariableLanguages as TranslationVariableLanguages,
+    )
     from nock.features.types.video import Video as Video
 
 

@@ -32,8 +32,8 @@ class FeatureError(InvalidValueError):
         return outer
 
 
-class NeedsFiles(Exception):
-    """A build has met a compressed file in a column that it was storing decoded."""
+class NeedsOtherForm(Exception):
+    """A build has met a value that its feature should store another way. The argument is the feature's path."""
 
 
 class Feature:
@@ -44,6 +44,7 @@ class Feature:
     from_files = False  # Whether a value may be given as the path of a file.
     length_unit = "items"  # What the length of a stored row counts.
     croissant_type: str | None = None  # For its stored bytes, if they are a file.
+    optional = False  # TFDS's way to ask for `Optional`.
     marks_pixels = False  # Whether it says where things are in a picture, as a box or a mask does.
     draw_seed: int | None = None  # With one, each value that it reads is a function of a random generator.
     _decode_rows = 0
@@ -51,7 +52,7 @@ class Feature:
     def __init_subclass__(cls) -> None:
         if "decode_example" in vars(cls):
             raise UnsupportedError(
-                "Stored data opens without its builder's code, so a feature cannot define decode_example. Use map."
+                "Stored data opens without its builder's code, so only a FeatureConnector may define decode_example."
             )
 
     @property
@@ -120,12 +121,15 @@ class Feature:
     def beside(self, others: list[Feature]) -> None:
         """Is told all the features that its builder declares."""
 
-    def with_files(self) -> Feature:
-        """The feature to build with again, once one has raised `NeedsFiles`."""
+    def in_other_form(self) -> Feature:
+        """The feature to build with again, once it has raised `NeedsOtherForm`."""
         return self
 
-    def begin_build(self, names: list[str], can_restart: bool = False) -> None:
-        """Comes before the encoding of a whole dataset, whose features have these names."""
+    def begin_build(self, names: list[str], path: tuple[str, ...] | None = None) -> None:
+        """Comes before the encoding of a whole dataset, whose features have these names.
+
+        Given its `path`, it may raise `NeedsOtherForm`, and the build then starts again.
+        """
 
     def end_build(self) -> None:
         """Comes after it, whether it succeeded or not."""

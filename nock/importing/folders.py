@@ -76,7 +76,7 @@ class FolderPlan:
         inferred, beside = (declared, {}) if is_whole else _whole(self.kind).feature(entries, report)
         self.feature = declared or inferred  # type: ignore[assignment]
         if declared and getattr(inferred, "lazy_decode", None):
-            self.feature = declared.with_files()
+            self.feature = declared.in_other_form()
         if isinstance(join, Arranged):
             self.columns |= {name: each for name, each in options.features.items() if name != kind}
         size = self.feature.shape[:2] if self.kind == "image" else (None, None)

@@ -37,6 +37,10 @@ _LOGS = {
 def own_files(entries: list[Entry], path: str, options: ImportOptions, report: Report) -> list[Entry]:
     """`entries` is all that `path` matched. Those that are kept have a split, if the folder declares one."""
     _refuse_logged_table(entries, path)
+    if tfds := next((each for each in entries if re.search(r"\.tfrecord-\d+-of-\d+$", each.name)), None):
+        raise InvalidValueError(
+            f"To read what TFDS has prepared, load {os.path.dirname(str(tfds))} itself, with no options."
+        )
     kept = _without_prepared(entries)
     card = cards.read(kept)
     if declared := cards.declared(kept, card, options.config, report):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -92,6 +93,22 @@ def _listed(
         return [_downloaded(path, location)], True
     listed = _remote(path, location.root) if settings.is_url(path) else _local(path, location.root)
     return listed, len(listed) == 1 and listed[0].path == path
+
+
+def one_file(path: str) -> Entry | None:
+    """The file at a path or URL, in a folder that need not be listed."""
+    with contextlib.suppress(FileNotFoundError):
+        if re.match("https?://", path):
+            from nock.download import ranges
+
+            size, mark, _ = ranges.facts(path)
+        elif settings.is_url(path):
+            with reaching(path, "read") as (fs, inner):
+                size, mark = (facts := fs.info(inner))["size"], patterns.mark_of(facts)
+        else:
+            size, mark = mark_of_local(path)
+        return Entry(path, path.rpartition("/")[2], size, None, None, mark=mark)
+    return None
 
 
 def _on_the_hub(url: str, report: Report) -> tuple[list[_File], bool]:

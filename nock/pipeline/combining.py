@@ -11,14 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from nock import columns
 from nock.columns import tree
 from nock.columns.ragged import offsets_of
 from nock.columns.spec import Spec, Specs
 from nock.errors import InvalidValueError, brief
+from nock.pipeline.joining import read_as_one
 from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Rows, Scan
 from nock.pipeline.reindex import Slice
+from nock.pipeline.sources import Source
 
 _MOST_NESTED = 100  # A longer chain of `concatenate` is made flat. A shorter one keeps the steps that its states name.
+_MERGED_BYTES = 8 << 20
+_MOST_TABULATED = 1000
 _SHARES = 1 << 20  # Weights are kept to about six digits.
 
 
@@ -55,10 +60,44 @@ class Interleave(Node):
         return functools.reduce(_shared_features, [parent.features for parent in self.parents])
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        joined = None if run.serial else read_as_one(self, requests, run)
+        return self._from_each(requests, run) if joined is None else joined
+
+    def _rows_at_once(self) -> int:
+        """How many rows to merge as columns. It is 0 where they are slow to make, and must come one at a time."""
+        specs, steps = [spec for _, spec in tree.leaves(self.spec)], list(self.walk())
+        tables = [each.table for each in steps if isinstance(each, Source)]
+        if self.batched or any(each.learns_spec for each in steps) or any(each.decode_rows for each in tables):
+            return 0
+        if not all(spec is not None and not spec.optional for spec in specs):
+            return 0
+        fixed = sum(8 * math.prod(size or 1 for size in spec.shape) for spec in specs)
+        return max(1, _MERGED_BYTES // max([fixed, *[each.row_bytes for each in tables]]))
+
+    def _merged_rows(self, request: Request, which: np.ndarray, rows: np.ndarray, run: Pass) -> Block:
+        places = [chosen for index in range(len(self.parents)) if len(chosen := np.flatnonzero(which == index))]
+        blocks = [
+            block
+            for chosen in places
+            for block in run.read(self.parents[which[chosen[0]]], [request[chosen].to(rows[chosen])])
+        ]
+        order = np.concatenate(places).argsort()
+        if not all(isinstance(block, Rows) for block in blocks):
+            elements = list(itertools.chain.from_iterable(blocks))
+            return [elements[place] for place in order.tolist()]
+        return Rows(columns.freeze(columns.take(self.join(blocks), order)), len(order))
+
+    def _from_each(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        most = self._rows_at_once()
+        if most:
+            requests = (each[start : start + most] for each in requests for start in range(0, len(each), most))
         for request in requests:
             which, rows = self.choose(request.rows)
             if (which == which[0]).all():
                 yield from run.read(self.parents[which[0]], [request.to(rows)])
+                continue
+            if most:
+                yield self._merged_rows(request, which, rows, run)
                 continue
             feeds = {}
             for index in set(which.tolist()):
@@ -122,8 +161,8 @@ class Concatenate(Interleave):
         self.length = min(ENDLESS, sum(lengths)) if len(lengths) == len(parents) else None
 
     def choose(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        which = self.starts.searchsorted(positions, "right") - 1
-        return which, positions - self.starts[which]
+        which, rows = columns.locate(self.starts, np.ascontiguousarray(positions))
+        return (np.zeros_like(rows), rows.copy()) if which is None else (which, rows)
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         first, inner = cursor or (0, None)
@@ -204,15 +243,13 @@ class Mix(Interleave):
         return end
 
     def choose(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        which, rows = np.zeros_like(positions), positions - (self.origin[0] if self.origin else 0)
-        for index, share in enumerate(self.shares[:-1]):
-            total, here = sum(self.shares[index:]), np.flatnonzero(which == index)
-            laps, place = np.divmod(rows[here], total)
-            taken = -(-place * share // total)
-            passed = -(-(place + 1) * share // total) == taken
-            taken += laps * share
-            rows[here] = np.where(passed, rows[here] - taken, taken)
-            which[here] += passed
+        rows, period = positions - (self.origin[0] if self.origin else 0), sum(self.shares)
+        if period <= _MOST_TABULATED < len(positions):  # The pattern repeats, so it is worked out once.
+            laps, places = np.divmod(rows, period)
+            which, rows = (each[places] for each in _spread(np.arange(period), self.shares))
+            rows += laps * np.array(self.shares)[which]
+        else:
+            which, rows = _spread(rows, self.shares)
         if self.origin:
             rows += np.array(self.origin[1])[which]
         elif self._leftovers:
@@ -232,6 +269,21 @@ class Mix(Interleave):
                     return
                 position, cursors[index] = position + 1, found[1]
                 yield found[0], (position, tuple(cursors))
+
+
+def _spread(rows: np.ndarray, shares: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """It changes `rows`."""
+    which, here = np.zeros_like(rows), np.arange(len(rows))
+    for index, share in enumerate(shares[:-1]):
+        total, own = sum(shares[index:]), rows[here]
+        laps, place = np.divmod(own, total)
+        taken = -(-place * share // total)
+        passed = -(-(place + 1) * share // total) == taken
+        taken += laps * share
+        rows[here] = np.where(passed, own - taken, taken)
+        here = here[passed]
+        which[here] = index + 1
+    return which, rows
 
 
 class Zip(Node):

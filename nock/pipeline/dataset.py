@@ -78,6 +78,10 @@ class Dataset:
     def __iter__(self) -> DatasetIterator:
         return DatasetIterator(self._node)
 
+    def as_numpy_iterator(self) -> DatasetIterator:
+        """`iter(dataset)`, under tf.data's name."""
+        return iter(self)
+
     def __getitem__(self, index: Any) -> Any:
         """An element for an integer, and a batch for a slice, a list of rows or a mask. It reads epoch 0."""
         node = self._node

@@ -53,6 +53,14 @@ class Table(Protocol):
         """The same rows, with each picture, recording or video as a `Deferred` that keeps its stored form."""
         return self
 
+    def stored_form(self) -> Any:
+        """What two tables share if one gather can read both. None if its rows are not all at hand."""
+        return None
+
+    def stored_parts(self) -> tuple[list[Any], Callable[[Any], Column]]:
+        """The stored columns of each shard, and what decodes rows of them."""
+        return [], columns.freeze
+
     def may_have_been(self, identity: str) -> bool:
         """Whether an earlier release, which stored the same rows differently, may have given them this identity."""
         return False
@@ -148,6 +156,20 @@ class ArrayTable(Table):
 
     def view(self, start: int, stop: int) -> Column:
         return self._decoded(columns.cut(self.arrays, start, stop))
+
+    def stored_form(self) -> Any:
+        leaves = [leaf for _, leaf in tree.leaves(self.arrays)]
+        is_plain = all(
+            type(leaf) is np.ndarray or (type(leaf) is Ragged and type(leaf.values) is np.ndarray) for leaf in leaves
+        )
+        return (
+            (repr(self.spec), self.decode, [(leaf.dtype, leaf.shape[1:], type(leaf)) for leaf in leaves])
+            if is_plain
+            else None
+        )
+
+    def stored_parts(self) -> tuple[list[Any], Callable[[Any], Column]]:
+        return [self.arrays], self._decoded
 
     def select(self, names: list[str]) -> Table:
         other = copy.copy(self)

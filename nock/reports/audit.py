@@ -37,7 +37,7 @@ class Finding:
 def roles(info: DatasetInfo) -> tuple[list[str], list[str]]:
     """The input columns and the label columns: by the supervised keys, or else by which are a `ClassLabel`."""
     if info.supervised_keys:
-        inputs, labels = ([name for _, name in tree.leaves(keys)] for keys in info.supervised_keys[:2])
+        inputs, labels = (tree.key_columns(info.features, keys) for keys in info.supervised_keys[:2])
         return inputs, labels
     labels = [name for name, feature in info.features.items() if isinstance(feature, ClassLabel)]
     inputs = [name for name in info.features if name not in labels]

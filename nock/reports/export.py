@@ -41,7 +41,8 @@ def export(info: DatasetInfo, folder: Path, format: str, splits: list[str], over
             raise StorageError(f"{path} exists. To replace it, pass --force.")
 
     def as_batch(stored: Any) -> pa.RecordBatch:
-        return arrow.to_batch(map_stored(info.features, stored, _as_files) if format == "parquet" else stored)
+        batch = arrow.to_batch(map_stored(info.features, stored, _as_files) if format == "parquet" else stored)
+        return batch.cast(pa.schema(map(hub_form.with_file_types, batch.schema)))
 
     schema = hub_form.with_features(as_batch(info.features.join_encoded([])).schema, info.features)
     with writing(folder):

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 from nock.columns import tree
 from nock.download.resource import Resource, resource_facts, resource_from_facts
-from nock.errors import InvalidTypeError, InvalidValueError, brief, unknown
+from nock.errors import InvalidValueError, brief, unknown
 from nock.features import serial
-from nock.features.types.containers import FeaturesDict, as_feature
+from nock.features.types.containers import as_columns
 from nock.store.splits import Shard, SplitDict, SplitInfo
 from nock.store.version import Version
 from nock.system import messages, providers
@@ -56,9 +56,7 @@ class DatasetInfo:
         self.name = builder.name if builder else ""
         self.config_name = builder.builder_config.name if builder and builder.builder_config else None
         self.version = builder.version if builder else Version("1.0.0")
-        if not isinstance(features, Mapping):
-            raise InvalidTypeError(f"features must be a FeaturesDict or a dict of features, not {brief(features)}.")
-        self.features: FeaturesDict = as_feature(features)  # type: ignore[assignment]
+        self.features = as_columns(features)
         self.description, self.homepage, self.citation, self.license = (
             (text or "").strip() for text in (description, homepage, citation, license)
         )
@@ -67,7 +65,7 @@ class DatasetInfo:
             if not isinstance(self.supervised_keys, tuple) or len(self.supervised_keys) not in (2, 3):
                 raise InvalidValueError(f"supervised_keys is (input, label), not {brief(supervised_keys)}.")
             for _, name in tree.leaves(self.supervised_keys):
-                if name not in self.features:
+                if tree.at(self.features.value_spec, tree.key_path(self.features, name)) is None:
                     raise unknown("supervised key", name, self.features)
         self.disable_shuffling = bool(disable_shuffling)
         self.splits = SplitDict({name: SplitInfo(name, count) for name, count in (splits or {}).items()})

@@ -80,7 +80,9 @@ class StreamedTable(StoredTable):
         self, name: str, origin: Origin, shares: Sequence[Share], features: FeaturesDict, keys: Any, paired: bool
     ) -> None:
         self.name, self.supervised_keys, self._paired, self.origin, self.shares = name, keys, paired, origin, shares
-        self._features = FeaturesDict({name: features[name] for _, name in tree.leaves(keys)}) if paired else features
+        self._features = (
+            FeaturesDict({name: features[name] for name in tree.key_columns(features, keys)}) if paired else features
+        )
         self.is_counted, self.needs_counting = (
             all(piece.rows is not None for piece, _, _ in shares),
             origin.needs_counting,

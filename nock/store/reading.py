@@ -16,7 +16,7 @@ from nock.columns.ragged import Ragged, offsets_of
 from nock.columns.spec import Specs
 from nock.errors import DamagedDataError, InvalidValueError, NotPreparedError, StorageError, whole_number
 from nock.features.feature import Feature
-from nock.features.types.containers import FeaturesDict, leaves
+from nock.features.types.containers import Container, FeaturesDict, leaves
 from nock.pipeline.dataset import Dataset
 from nock.pipeline.deferring import Deferred, Waiting
 from nock.pipeline.node import Node
@@ -136,11 +136,13 @@ class StoredTable(Table):
         self.name, self.supervised_keys, self._paired = name, keys, paired
         self.starts = offsets_of([stop - start for _, start, stop in pieces])
         self.row_bytes = max([(shard.unpacked or shard.bytes) // shard.rows for shard, _, _ in pieces], default=1)
-        self._features = FeaturesDict({name: features[name] for _, name in tree.leaves(keys)}) if paired else features
+        self._features = (
+            FeaturesDict({name: features[name] for name in tree.key_columns(features, keys)}) if paired else features
+        )
         self._shards = open_shards(folder, pieces, list(self._features), verify)
 
     def _shaped(self, fields: dict[str, Any]) -> Any:
-        return tree.map_leaves(fields.__getitem__, self.supervised_keys) if self._paired else fields
+        return tree.by_keys(fields, self.supervised_keys) if self._paired else fields
 
     @property
     def spec(self) -> Specs:
@@ -194,6 +196,24 @@ class StoredTable(Table):
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise manifest.damaged(self._shards.folder, self._shards.pieces[index][0].file, error) from error
 
+    def stored_form(self) -> Any:
+        if self.is_streamed or self.is_remote or self._shards.verifies:
+            return None
+        readers = [
+            (type(each), each if each.as_declared() is each else vars(each)) for _, each in leaves(self._features)
+        ]
+        return (
+            _containers(self._features),
+            repr(self._features.value_spec),
+            repr(self.spec),
+            self._paired and self.supervised_keys,
+            getattr(self, "layout", None),
+            readers,
+        )
+
+    def stored_parts(self) -> tuple[list[Any], Callable[[Any], Column]]:
+        return [self._shards.columns(index) for index in range(len(self._shards.pieces))], self._decoded
+
     def _decoded(self, stored: Any) -> Column:
         return self._shaped(columns.freeze(self._features.decode_column(stored)))  # type: ignore[no-any-return]
 
@@ -229,6 +249,12 @@ class Deferring(Feature):
 
     def _decoded(self, stored: Any) -> Column:
         return columns.freeze(self.inner.decode_column(stored))
+
+
+def _containers(feature: Feature) -> Any:
+    """A sequence of numbers and a tensor read alike, and a missing dict and a dict of missing values nearly do."""
+    children = feature.child_features() if isinstance(feature, Container) else {}
+    return feature.type_name, {name: _containers(child) for name, child in children.items()}
 
 
 def check_offsets(column: Column, start: int, stop: int) -> None:

@@ -10,13 +10,15 @@ from nock.errors import InvalidValueError
 
 @functools.total_ordering
 class Version:
-    """`major.minor.patch`. It compares with other versions and with text. TFDS's `experiments` has no effect.
+    """`major.minor.patch`. It compares with other versions and with text. TFDS's other arguments have no effect.
 
     >>> Version("1.10.0") > "1.9.0", Version("1.2.3").match("1.*.*")
     (True, True)
     """
 
-    def __init__(self, version: str | Version, experiments: object = None) -> None:
+    def __init__(
+        self, version: str | Version, experiments: object = None, tfds_version_to_prepare: object = None
+    ) -> None:
         match = re.fullmatch(r"(\d+)\.(\d+)\.(\d+)", str(version), re.ASCII)
         if not match:
             raise InvalidValueError(f"A version is three numbers, such as '1.0.0', not {version!r}.")

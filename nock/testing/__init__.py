@@ -16,8 +16,9 @@ from nock.download.manager import DownloadConfig
 from nock.reports import audit
 from nock.store import manifest
 from nock.system.unsupported import refuse
+from nock.tfds.mocking import mock_data
 
-__all__ = ["check_builder"]
+__all__ = ["check_builder", "mock_data"]
 
 __getattr__ = partial(refuse, __name__)
 

@@ -66,7 +66,9 @@ def decode(
     with _opened(io.BytesIO(data)) as image:
         turn = 1 if as_stored else _turn(image)
         if image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB") and channels in (1, 3) and dtype == np.uint8:
-            pixels = _jpeg(data, image, channels, at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least))
+            pixels = _jpeg(
+                data, image, channels, at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least), as_stored
+            )
         elif _is_deep(image):
             deep = _deep_pixels(data, image, check)
             deep = deep[:, :, :-1] if as_stored and channels in (1, 3) and deep.shape[2] in (2, 4) else deep
@@ -129,13 +131,16 @@ def is_plain(file: IO[bytes]) -> bool:
         return not (_is_deep(image) or image.mode == "P" or getattr(image, "n_frames", 1) > 1)
 
 
-def _jpeg(data: Any, image: Image.Image, channels: int, at_least: tuple[int, int] | None) -> np.ndarray:
+def _jpeg(data: Any, image: Image.Image, channels: int, at_least: tuple[int, int] | None, is_rough: bool) -> np.ndarray:
+    """TensorFlow decodes with the rougher of libjpeg's two transforms."""
     # Only halvings have fast code in the decoder.
     room = min(image.height / at_least[0], image.width / at_least[1]) if at_least else 1
     shrink = 2 ** min(3, int(math.log2(max(1, room))))
     size = {"min_height": -(-image.height // shrink), "min_width": -(-image.width // shrink), "min_factor": shrink}
     try:
-        return simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGB", **(size if shrink > 1 else {}))  # type: ignore[no-any-return]
+        return simplejpeg.decode_jpeg(  # type: ignore[no-any-return]
+            data, "GRAY" if channels == 1 else "RGB", fastdct=is_rough, **(size if shrink > 1 else {})
+        )
     except ValueError:
         # It refuses at any warning. Pillow, like a viewer, passes the harmless ones and refuses a cut-off file.
         return _converted(image, channels, np.dtype(np.uint8))

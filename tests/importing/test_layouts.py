@@ -105,8 +105,8 @@ REFUSED = {
     "several sets": {f"a-0000{n}-of-0000{total}.parquet": part(1) for n, total in ((0, 1), (0, 2), (1, 2))},
     "configs: en, no.*config=": CLONE,
     "configs: en, fr.*config=": LANGUAGES,
-    "images, masks": {"train/images/1.png": picture(), "train/masks/1.png": picture()},
-    "JPEGImages, SegmentationClass": {"JPEGImages/1.png": picture(), "SegmentationClass/1.png": picture()},
+    "images, masks": {"train/images/1.png": picture(), "train/masks/2.png": picture()},
+    "JPEGImages, SegmentationClass": {"JPEGImages/1.png": picture(), "SegmentationClass/2.png": picture()},
     "both name": {"1.png": picture(), "2.png": picture(), "a.csv": "file,x\n1.png,1\n", "b.csv": "file,y\n1.png,2\n"},
     "damaged": {"a.jsonl.xz": lzma.compress(lines(1).encode()) + b"damage" * 9},
 }

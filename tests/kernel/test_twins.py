@@ -72,5 +72,5 @@ def test_resample(height, width, new_height, new_width, channels, crop):
     image = np.random.default_rng(width).integers(0, 256, (height, width, channels), np.uint8)
     found = transforms.resize(image, (new_height, new_width), crop=crop)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transforms.images, "_pixels", pixels)
+        patch.setattr(transforms.windows, "_pixels", pixels)
         assert (transforms.resize(image, (new_height, new_width), crop=crop) == found).all()

@@ -182,3 +182,17 @@ def test_a_windowed_shuffle_changes_its_shards_and_its_rows_each_epoch():
     assert list(dict.fromkeys(first)) != list(dict.fromkeys(second))
     one_shard = builder.as_dataset("train[:1shard]").shuffle(seed=0, shard_window=1)
     assert plain(one_shard) != plain(one_shard)
+
+
+@pytest.mark.parametrize("kind", ["stored", "arrays", "unlike"])
+def test_several_datasets_give_in_batches_what_they_give_row_by_row(kind):
+    from tests.builders import numbers, plain
+
+    parts = [numbers().as_dataset(f"train[{n}00:{n + 1}{n}0]") for n in range(1, 5)]
+    if kind != "stored":
+        parts[kind == "unlike" :] = [Dataset.from_arrays(part[:]) for part in parts[kind == "unlike" :]]
+    mixed = Dataset.mix(
+        [parts[0].shuffle(seed=1).repeat(), parts[1].concatenate(parts[2].skip(3), parts[3]).repeat(9)], [2, 3]
+    )
+    for rows in (mixed, parts[0].concatenate(*parts).shuffle(seed=0)):
+        assert plain(rows.batch(50).unbatch()) == [plain(rows[n]) for n in range(len(rows))]

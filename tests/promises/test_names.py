@@ -49,7 +49,11 @@ def offered(name, value, seen):
         for member in value.__all__:
             yield from offered(f"{name}.{member}", getattr(value, member), seen)
     else:
-        yield from members(name, value) if inspect.isclass(value) else [name + signature(value)]
+        yield from (
+            members(name, value)
+            if inspect.isclass(value) and value.__module__.startswith("nock") and ".typing." not in name
+            else [name + signature(value) if callable(value) and ".typing." not in name else name]
+        )
 
 
 def everything():

@@ -24,8 +24,8 @@ from nock.download.manager import DownloadConfig, DownloadManager, GenerateMode,
 from nock.download.resource import Resource
 from nock.errors import DamagedDataError, InvalidTypeError, InvalidValueError, StorageError, brief
 from nock.features import serial
-from nock.features.feature import NeedsFiles
-from nock.features.types.containers import leaves
+from nock.features.feature import NeedsOtherForm
+from nock.features.types.containers import leaves, map_leaves
 from nock.store import files, manifest, upkeep
 from nock.store.files import STAGING
 from nock.store.info import DatasetInfo, info_facts
@@ -154,6 +154,13 @@ def fetch(location: Location, recipe: Recipe, info: DatasetInfo, options: BuildO
     pins = {} if options.config.register_checksums else manager.read_checksums(recipe.checksums)
     pins |= {source.url: source for source in info.sources if source.sha256}
     generators = recipe.generate(download_manager(location, options, pins, recipe.instructions, used := Used()))
+    unpinned = [each.file for path, each in used.fetched.items() if path in used.unpinned]
+    if unpinned and not (options.config.register_checksums or options.fakes):
+        messages.say(
+            f"{location.name} has no checksum for {', '.join(unpinned[:5])}{' and others' * (len(unpinned) > 5)}, "
+            "so any "
+            "content is accepted. Pin its downloads with `nock prepare --register-checksums`."
+        )
     for _, feature in leaves(info.features):
         feature.before_build()
     return generators, used
@@ -161,21 +168,28 @@ def fetch(location: Location, recipe: Recipe, info: DatasetInfo, options: BuildO
 
 def _build(location: Location, recipe: Recipe, options: BuildOptions, kept: dict[str, list[Shard]]) -> Manifest:
     """The new rows follow those of the shards that are `kept`."""
-    try:
-        return _attempt(location, recipe, options, kept, False)
-    except NeedsFiles:
-        return _attempt(location, recipe, options, kept, True)
+    changed: set[tuple[str, ...]] = set()
+    while True:
+        try:
+            return _attempt(location, recipe, options, kept, changed)
+        except NeedsOtherForm as need:
+            changed.add(need.args[0])
 
 
 def _attempt(
-    location: Location, recipe: Recipe, options: BuildOptions, kept: dict[str, list[Shard]], with_files: bool
+    location: Location,
+    recipe: Recipe,
+    options: BuildOptions,
+    kept: dict[str, list[Shard]],
+    changed: set[tuple[str, ...]],
 ) -> Manifest:
     folder, watch = location.folder, Watch(location.root, recipe)
     watch.know(recipe.inputs)
     if not recipe.published:
         watch.code.warn_if_blind(f"The builder of {location.name}")
     info = recipe.describe(None)
-    info.features = info.features.with_files() if with_files else info.features  # type: ignore[assignment]
+    if changed:
+        info.features = map_leaves(info.features, lambda path, each: each.in_other_form() if path in changed else each)
     generators, used = fetch(location, recipe, info, options)
     sources = sources_of(generators)
     watch.know(used.local)
@@ -200,15 +214,15 @@ def _attempt(
     expected = None if info.max_examples else info.splits.total_num_examples or None
     with contextlib.ExitStack() as stack:
         names = [name for path, _ in leaves(info.features) for name in path]
-        for _, feature in leaves(info.features):
-            feature.begin_build(names, can_restart=not kept)
+        for path, feature in leaves(info.features):
+            feature.begin_build(names, None if kept or path in changed else path)
             stack.callback(feature.end_build)
         shards = Sharder(job, options.executor, watch, location.name, info.max_examples, expected).shards(sources)
 
     watch.know(used.local)
     shards = {split: [*kept.get(split, ()), *shards.get(split, ())] for split in kept | shards}
     info.sources = list(used.fetched.values()) or info.sources
-    info.splits = _checked_splits(info, shards)
+    info.splits = _checked_splits(info, shards, recipe.has_sure_sizes)
     if options.config.register_checksums:
         manager.write_checksums(recipe.checksums or "checksums.tsv", info.sources)
     try:
@@ -228,7 +242,7 @@ def _attempt(
     return stored
 
 
-def _checked_splits(info: DatasetInfo, shards: dict[str, list[Shard]]) -> SplitDict:
+def _checked_splits(info: DatasetInfo, shards: dict[str, list[Shard]], are_sure: bool) -> SplitDict:
     """Declared sizes hold for the pinned files only."""
     names = [*[name for name in info.splits if name in shards], *shards]
     splits = SplitDict(
@@ -239,10 +253,11 @@ def _checked_splits(info: DatasetInfo, shards: dict[str, list[Shard]]) -> SplitD
     if not info.max_examples and not any(source.trusted_in_place_of for source in info.sources):
         for name, declared in info.splits.items():
             found = splits[name].num_examples if name in splits else 0
-            if found != declared.num_examples:
-                raise InvalidValueError(
-                    f"Split {name!r} has {found} examples, but {declared.num_examples} were declared."
-                )
+            problem = f"Split {name!r} has {found} examples, but {declared.num_examples} were declared."
+            if declared.num_examples not in (found, None) and not are_sure:
+                warnings.warn(f"{problem} That count was not checked against the files of {info.name}.", stacklevel=6)
+            elif declared.num_examples not in (found, None):
+                raise InvalidValueError(problem)
     for name, split in splits.items():
         if not split.num_examples:
             warnings.warn(f"Split {name!r} of {info.name} has no examples.", stacklevel=6)

@@ -23,6 +23,7 @@ class Recipe:
     # A catalog dataset is known by its version alone, so it survives an upgrade of nock.
     published: bool
     checksums: str | None = None  # The path of its checksums.tsv.
+    has_sure_sizes: bool = True  # Otherwise a split of another size than declared is only a warning.
     instructions: str | None = None  # For files that must be fetched by hand.
     inputs: Sequence[str] = ()  # The user's own files, if it imports any.
     # It goes up when a fault in reading files is mended. `is_sound` says whether older data escaped the fault.

@@ -11,7 +11,7 @@ import numpy as np
 from nock.columns import Blobs, Column
 from nock.columns.ragged import offsets_of, ragged_of, with_shapes
 from nock.errors import InvalidValueError, whole_number
-from nock.features.feature import Feature, FeatureError, NeedsFiles, dtype_name
+from nock.features.feature import Feature, FeatureError, NeedsOtherForm, dtype_name
 from nock.features.media import file_bytes
 from nock.features.registry import register
 from nock.features.sound import as_wav, is_compressed, read
@@ -31,7 +31,6 @@ class Audio(Tensor):
 
     from_files, length_unit = True, "samples"
     lazy_decode: bool | None = None
-    _can_restart = False
     _rates: set[int] | None = None  # Those met in a build that has nowhere to keep them.
 
     def __init__(
@@ -56,8 +55,8 @@ class Audio(Tensor):
         if found is None:
             samples = super().encode_example(value)
             return as_wav(samples, self._needed_rate()) if self.lazy_decode else samples
-        if self._can_restart and self.lazy_decode is None and found[0] and is_compressed(found[0]):
-            raise NeedsFiles
+        if self._path and self.lazy_decode is None and found[0] and is_compressed(found[0]):
+            raise NeedsOtherForm(self._path)
         try:
             samples, rate = self.samples(found[0])
             if self.sample_rate not in (None, rate):
@@ -97,7 +96,7 @@ class Audio(Tensor):
             return np.array(rows, self._dtype).reshape(len(rows), *self._shape)
         return ragged_of(np.concatenate([super().filler(), *rows]), offsets_of(list(map(len, rows))))
 
-    def with_files(self) -> Feature:
+    def in_other_form(self) -> Feature:
         other = copy.copy(self)
         if self.lazy_decode is None:
             vars(other).update(lazy_decode=True, _decode_rows=4)
@@ -108,14 +107,14 @@ class Audio(Tensor):
             raise InvalidValueError("Samples become a WAV file here, which needs Audio(sample_rate=...).")
         return self.sample_rate
 
-    def begin_build(self, names: list[str], can_restart: bool = False) -> None:
-        self._can_restart = can_restart
+    def begin_build(self, names: list[str], path: tuple[str, ...] | None = None) -> None:
+        super().begin_build(names, path)
         if not any(re.search("rate|(?<![a-z])(sr|fs|hz)(?![a-z])", name.lower()) for name in names):
             self._rates = set()
 
     def end_build(self) -> None:
         vars(self).pop("_rates", None)
-        vars(self).pop("_can_restart", None)
+        super().end_build()
 
     def as_files(self, stored: Any) -> Column | None:
         if self.lazy_decode:

@@ -22,7 +22,9 @@ from nock.features.types.tensor import Scalar
 def as_feature(given: Any) -> Feature:
     """A feature as it is, a dict as a `FeaturesDict`, and a dtype as a `Scalar`."""
     if isinstance(given, Feature):
-        return given
+        return Optional(given) if given.optional else given
+    if hasattr(given, "as_stored_feature") and not isinstance(given, type):
+        return given.as_stored_feature()  # type: ignore[no-any-return]
     if isinstance(given, type) and issubclass(given, Feature):
         raise InvalidTypeError(f"Write {given.__name__}(), not {given.__name__}.")
     return FeaturesDict(given) if isinstance(given, Mapping) else Scalar(given)
@@ -47,9 +49,6 @@ class Container(Feature):
         is_plain = all(child.as_declared() is child for child in self.child_features().values())
         return self if is_plain else self.with_children(lambda _, child: child.as_declared())
 
-    def with_files(self) -> Feature:
-        return self.with_children(lambda _, child: child.with_files())
-
 
 def leaves(feature: Feature, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Feature]]:
     if isinstance(feature, Container):
@@ -57,6 +56,14 @@ def leaves(feature: Feature, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple
             yield from leaves(child, (*path, name) if name else path)
     else:
         yield path, feature
+
+
+def map_leaves(
+    feature: Feature, change: Callable[[tuple[str, ...], Feature], Feature], path: tuple[str, ...] = ()
+) -> Any:
+    if not isinstance(feature, Container):
+        return change(path, feature)
+    return feature.with_children(lambda name, child: map_leaves(child, change, (*path, name) if name else path))
 
 
 def map_stored(feature: Feature, stored: Any, change: Callable[[Feature, Any], Any]) -> Any:
@@ -245,7 +252,7 @@ class Sequence(Wrapper):
         return {"feature": self.feature, "length": self.length}
 
     def __repr__(self) -> str:
-        return f"Sequence({self.feature!r}{'' if self.length is None else f', length={self.length}'})"
+        return f"{self.type_name}({self.feature!r}{'' if self.length is None else f', length={self.length}'})"
 
 
 def _over_columns(function: Callable[[Any], Any], column: Any) -> Any:
@@ -267,6 +274,23 @@ def _items(value: Any) -> Any:
     return value if isinstance(value, (list, np.ndarray)) else list(value)
 
 
+class _Transposed(FeaturesDict):
+    def encode_example(self, value: Any) -> Any:
+        items = None if isinstance(value, Mapping) else _items(value)
+        return super().encode_example(
+            value if items is None else {name: [each[name] for each in items] for name in self}
+        )
+
+
+def as_columns(given: Any) -> FeaturesDict:
+    """A dataset's features. A sequence of dicts at the top is a sequence in each column."""
+    if isinstance(given, Sequence) and isinstance(given.feature, FeaturesDict):
+        return _Transposed({name: Sequence(each, given.length) for name, each in given.feature.items()}, doc=given.doc)
+    if not isinstance(given, Mapping):
+        raise InvalidTypeError(f"features must be a FeaturesDict or a dict of features, not {brief(given)}.")
+    return given if isinstance(given, FeaturesDict) else FeaturesDict(given)
+
+
 @register
 class Optional(Wrapper):
     """A feature whose value may be None. It batches as an object array, with None in the gaps.
@@ -275,7 +299,8 @@ class Optional(Wrapper):
     """
 
     def __init__(self, feature: Any, *, doc: str | None = None) -> None:
-        self.feature, self.doc = as_feature(feature.feature if isinstance(feature, Optional) else feature), doc
+        inner = feature if isinstance(feature, Feature) else as_feature(feature)
+        self.feature, self.doc = inner.feature if isinstance(inner, Optional) else inner, doc
 
     def with_children(self, change: Callable[[str, Feature], Feature]) -> Feature:
         return Optional(change("", self.feature), doc=self.doc)

@@ -13,7 +13,16 @@ from nock.columns.ragged import with_shapes
 from nock.columns.spec import Spec
 from nock.errors import InvalidValueError, UnsupportedError, whole_number
 from nock.features.casting import cast
-from nock.features.feature import Feature, FeatureError, as_dtype, as_shape, check_shape, dtype_name
+from nock.features.feature import (
+    Feature,
+    FeatureError,
+    as_dtype,
+    as_shape,
+    check_shape,
+    dtype_name,
+    from_arrow,
+    is_arrow,
+)
 from nock.features.media import file_bytes
 from nock.features.registry import register, types
 
@@ -131,6 +140,11 @@ class Image(Feature):
     def encode_column(self, values: Any) -> Column:
         if self._is_raw and isinstance(values, np.ndarray) and values.shape[1:] == self._shape:
             return cast(values, self._dtype)
+        if self._is_raw and self._dtype == np.uint8 and is_arrow(values) and type(files := from_arrow(values)) is Blobs:
+            from nock.transforms import png
+
+            if (pixels := png.decode_all(files.views(), self._shape)) is not None:
+                return pixels
         return super().encode_column(values)
 
     def decode_column(self, stored: Any) -> Column:

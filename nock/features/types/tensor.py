@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -16,6 +17,7 @@ from nock.features.casting import cast
 from nock.features.feature import (
     Feature,
     FeatureError,
+    NeedsOtherForm,
     as_dtype,
     as_shape,
     check_shape,
@@ -24,16 +26,24 @@ from nock.features.feature import (
     is_arrow,
 )
 from nock.features.registry import register
+from nock.system import messages
 
 
 @register
 class Tensor(Feature):
     """An array of one `dtype`. None in `shape` is an axis whose size varies.
 
-    TFDS's `encoding` is accepted and has no effect: arrays are stored as they are read.
+    TFDS's `encoding` is accepted and has no effect: arrays are stored as they are read. If a build meets bytes
+    that are not UTF-8 in a tensor of text, as a `tf.string` may hold, the whole column is stored as bytes.
     """
 
-    def __init__(self, *, shape: Any, dtype: Any, encoding: Any = None, doc: str | None = None) -> None:
+    _path: tuple[str, ...] | None = None
+
+    def __init__(
+        self, *, shape: Any, dtype: Any, encoding: Any = None, doc: str | None = None, optional: bool = False
+    ) -> None:
+        if optional:
+            self.optional = True
         self._shape, self._dtype, self.doc = as_shape(shape), as_dtype(dtype), doc
         self._is_text = self._dtype in (str, bytes)
         # Rows are flat beside their shapes where one offset for each cannot describe them.
@@ -60,10 +70,27 @@ class Tensor(Feature):
         from nock.encoders.encoder import as_utf8
 
         if self._dtype is str or isinstance(value, str):
-            return as_utf8(value)
+            try:
+                return as_utf8(value)
+            except NockError:
+                if self._path and isinstance(value, bytes):
+                    raise NeedsOtherForm(self._path) from None
+                raise
         if not isinstance(value, (bytes, bytearray, memoryview)):
             raise FeatureError(f"expected bytes, not {brief(value)}.")
         return bytes(value)
+
+    def begin_build(self, names: list[str], path: tuple[str, ...] | None = None) -> None:
+        self._path = path
+
+    def end_build(self) -> None:
+        vars(self).pop("_path", None)
+
+    def in_other_form(self) -> Feature:
+        other = copy.copy(self)
+        vars(other).update(_dtype=bytes)
+        messages.say("A column of text holds bytes that are not UTF-8, so all its values are kept as bytes.")
+        return other
 
     def filler(self) -> Any:
         shape = [size or 0 for size in self._shape]
@@ -132,8 +159,8 @@ def _unpacked(stored: Any) -> Any:
 class Scalar(Tensor):
     """A single value."""
 
-    def __init__(self, dtype: Any, *, doc: str | None = None) -> None:
-        super().__init__(shape=(), dtype=dtype, doc=doc)
+    def __init__(self, dtype: Any, *, doc: str | None = None, optional: bool = False) -> None:
+        super().__init__(shape=(), dtype=dtype, doc=doc, optional=optional)
 
     def encode_items(self, items: Any) -> Any:
         whole = isinstance(items, np.ndarray) and not self._is_text

@@ -36,7 +36,10 @@ class Text(Feature):
         encoder_config: TextEncoderConfig | None = None,
         *,
         doc: str | None = None,
+        optional: bool = False,
     ) -> None:
+        if optional:
+            self.optional = True
         if encoder is not None and encoder_config is not None:
             raise InvalidValueError("Give encoder or encoder_config, not both.")
         self.doc, self._encoder = doc, encoder_config.encoder if encoder_config else encoder

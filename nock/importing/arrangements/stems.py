@@ -206,7 +206,7 @@ def add_partners(
             and (name.startswith("mask") or TARGETS.fullmatch(name))
             and not _NOT_IDS.search(name)
         ):
-            feature = features.LabeledImage(shape=(*size, 1 if name.startswith("mask") else 3), dtype=feature.dtype)
+            feature = features.LabeledImage(shape=(*size, 1 if _holds_ids(present) else 3), dtype=feature.dtype)
         if lacking := Counter(entry.split for (_, entry, _), file in zip(items, own, strict=True) if file is None):
             report.notes[f"lacking {name}"] = (
                 f"{name!r} is None for {some(f'{count:,} in {split}' for split, count in lacking.items())}, which "

@@ -15,7 +15,7 @@ from nock.pipeline.sources import Source
 from nock.pipeline.streamed import StreamedSource
 from nock.store import reading, splits
 from nock.store.info import DatasetInfo
-from nock.store.pieces import Piece, Share, StreamedTable
+from nock.store.pieces import Origin, Piece, Share, StreamedTable
 
 
 class StreamedFiles(Files, register=False):
@@ -100,29 +100,33 @@ class StreamedFiles(Files, register=False):
     ) -> Source:
         if commit := self._stream.report.commit:
             name = f"{self.name}@{commit} {selection}"
-        # Here a shard is a piece, and one that has not been counted stands for all of its rows.
-        known = {
-            split: splits.SplitInfo(
-                split, sum(_rows(piece) for piece in own), [splits.Shard("", _rows(piece), 0, "") for piece in own]
-            )
-            for split, own in pieces.items()
-        }
-        is_counted = all(piece.rows is not None for own in pieces.values() for piece in own)
-        if not is_counted and any(mark in str(selection) for mark in "[("):
-            raise InvalidTypeError(
-                f"The slice {selection} needs a length, and the rows of {self.name} have not been counted. Count them "
-                "once with `nock prepare SOURCE --streaming`, or use take and skip."
-            )
-        shares: list[Share] = []
-        for split, start, stop in splits.ranges(selection, known):
-            first, is_whole = 0, (start, stop) == (0, known[split].num_examples)
-            for piece in pieces[split]:
-                low, high = max(start - first, 0), min(stop - first, _rows(piece))
-                # Counting may find a piece empty, and it must keep its place.
-                if is_whole or low < high:
-                    shares.append((piece, low, None if is_whole or high == _rows(piece) else high))
-                first += _rows(piece)
-        return StreamedSource(StreamedTable(name, files, shares, *shaping))  # type: ignore[arg-type]
+        return source_of(files, pieces, name, selection, *shaping)
+
+
+def source_of(files: Origin, pieces: dict[str, list[Piece]], name: str, selection: Any, *shaping: Any) -> Source:
+    # Here a shard is a piece, and one that has not been counted stands for all of its rows.
+    known = {
+        split: splits.SplitInfo(
+            split, sum(_rows(piece) for piece in own), [splits.Shard("", _rows(piece), 0, "") for piece in own]
+        )
+        for split, own in pieces.items()
+    }
+    is_counted = all(piece.rows is not None for own in pieces.values() for piece in own)
+    if not is_counted and any(mark in str(selection) for mark in "[("):
+        raise InvalidTypeError(
+            f"The slice {selection} needs a length, and the rows of {name} have not been counted. Count them "
+            "once with `nock prepare SOURCE --streaming`, or use take and skip."
+        )
+    shares: list[Share] = []
+    for split, start, stop in splits.ranges(selection, known):
+        first, is_whole = 0, (start, stop) == (0, known[split].num_examples)
+        for piece in pieces[split]:
+            low, high = max(start - first, 0), min(stop - first, _rows(piece))
+            # Counting may find a piece empty, and it must keep its place.
+            if is_whole or low < high:
+                shares.append((piece, low, None if is_whole or high == _rows(piece) else high))
+            first += _rows(piece)
+    return StreamedSource(StreamedTable(name, files, shares, *shaping))  # type: ignore[arg-type]
 
 
 def _rows(piece: Piece) -> int:

@@ -1,0 +1,1 @@
+"""Folders that TensorFlow Datasets has prepared, read in place and without TensorFlow."""
