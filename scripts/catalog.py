@@ -12,13 +12,42 @@ PROVEN = {
     **dict.fromkeys(("imdb_reviews", "spoken_digit"), "real data, from a repacked archive"),
     "gsm8k": "real files, but `train_socratic` from a fake",
 }
+_PIXELS = (
+    "Photographs are turned upright, and decoded with the exact inverse DCT, so pixels may differ by a few levels."
+)
+# The columns in which tests/datasets/oracle.py finds that TFDS gives something else, and why.
+DIFFERENCES = {
+    "beans": ("image", _PIXELS),
+    "caltech101": (
+        "image image/file_name",
+        "Other pictures are in `train`, since TFDS draws them in the order of a folder's listing.",
+    ),
+    "cats_vs_dogs": ("image", "TFDS encodes each JPEG again, which changes its pixels. These are the original files."),
+    "imagenette": ("", _PIXELS),
+    "librispeech": ("", "The tables of speakers and chapters are not kept in `info.metadata`."),
+    "movielens": (
+        "movie_genres user_occupation_label",
+        "Genres have the ids of `u.genre`. There is no `user_occupation_label`: use `user_occupation_text`.",
+    ),
+    "oxford_iiit_pet": ("head_bbox image", f"This is version 3.2.0, which has no `head_bbox`. {_PIXELS}"),
+    "sun397": (
+        "image",
+        "TFDS shrinks pictures to 120,000 pixels instead. The lists of its splits are fetched from its repository, and "
+        "the publisher's ten partitions are not offered.",
+    ),
+    "tf_flowers": ("", _PIXELS),
+}
 INTRODUCTION = """# The catalog
 
 <!-- Written by scripts/catalog.py. -->
 
-Every file is pinned by its SHA-256. Hashes, sizes and URLs are those that TensorFlow Datasets records, and no URL has
-been tried. A dataset marked "a fake only" has been prepared from a tiny file in the publisher's layout, never from the
-real one. If the real files give other split sizes than those below, prepare fails.
+Every file is pinned by its SHA-256. Hashes, sizes and URLs are those of TensorFlow Datasets (TFDS), and no URL has
+been tried. With a network, `nock verify --source NAME` checks that they answer and that the dataset prepares.
+
+A dataset marked "a fake only" has been prepared from a tiny file in the publisher's layout, never from the real one.
+Where TFDS has the dataset too, its builder gives the same examples from that fake, unless the entry says otherwise.
+If the real files give other split sizes than those below, prepare fails, or only warns where the sizes are
+"unconfirmed".
 
 The data belongs to its publishers. Check a licence at its homepage before you rely on it.
 
@@ -33,9 +62,7 @@ def section(builder):
     lines = [f"## {info.name}", "", info.description, ""]
     for name, each in configs.items():
         title = "Splits" if name is None else f"`{name}`{' (default)' * (name == info.config_name)}"
-        lines.append(
-            f"- {title}: {', '.join(f'{split} {sizes.num_examples:,}' for split, sizes in each.splits.items())}"
-        )
+        lines.append(f"- {title}: {', '.join(f'{split} {sizes:rows}' for split, sizes in each.splits.items())}")
     features = ", ".join(f"`{name}` ({feature.type_name})" for name, feature in info.features.items())
     credits = {
         "Features": features,
@@ -43,6 +70,8 @@ def section(builder):
         "Licence": info.license,
         "Citation": info.citation,
     }
+    if info.name in DIFFERENCES:
+        credits["Unlike TFDS"] = DIFFERENCES[info.name][1]
     return "\n".join([*lines, *[f"- {key}: {value}" for key, value in credits.items()], ""])
 
 

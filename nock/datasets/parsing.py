@@ -10,7 +10,7 @@ from typing import Any
 
 from nock import download
 from nock.core import GeneratorBasedBuilder
-from nock.errors import InvalidValueError
+from nock.errors import InvalidValueError, require
 
 Examples = Iterator[Any]
 
@@ -57,3 +57,18 @@ class PhotoArchives(GeneratorBasedBuilder):
             match = re.search(r"([^/]+)/([^/]+)/[^/.][^/]*\.(?i:jpe?g|png)$", name)
             if match and match[1] in self.FOLDERS:
                 yield self.FOLDERS[match[1]], name, {"image": file, "label": match[2]}
+
+
+def voc_objects(path: Path) -> Iterator[tuple[Any, list[float]]]:
+    """Each object in one of PASCAL VOC's XML files, with its box."""
+    from xml.etree import ElementTree
+
+    root = ElementTree.parse(path).getroot()
+    size = [float(root.findtext(f"size/{side}", "")) for side in ("height", "width")] * 2
+    for each in root.findall("object"):
+        edges = [float(each.findtext(f"bndbox/{edge}", "")) for edge in ("ymin", "xmin", "ymax", "xmax")]
+        yield each, [min(1.0, edge / side) for edge, side in zip(edges, size, strict=True)]
+
+
+def matlab(path: Path) -> Any:
+    return require("scipy.io", "A MATLAB file").loadmat(path)

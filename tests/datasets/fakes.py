@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nock.datasets.cifar import COARSE
 from tests.builders import picture, sound, tar, zipped
 
 
@@ -14,6 +15,7 @@ class Fake(NamedTuple):
     files: dict
     splits: dict
     example: dict  # Some of the values of one example of the first split.
+    overlaps: bool = False  # Some splits are parts of others.
 
 
 def idx(shape, first):
@@ -25,6 +27,9 @@ def idx_files(train="train", test="t10k"):
     parts = ((train, 3, 0), (test, 2, 5))
     images = {f"{stem}-images-idx3-ubyte.gz": idx((count, 28, 28), first) for stem, count, first in parts}
     return images | {f"{stem}-labels-idx1-ubyte.gz": idx((count,), first) for stem, count, first in parts}
+
+
+_CIFAR_CLASSES = "airplane automobile bird cat deer dog frog horse ship truck".split()
 
 
 def cifar(*labels):
@@ -98,6 +103,7 @@ FAKES = {
                     f"cifar-10-batches-bin/{name}.bin": cifar(n)
                     for n, name in enumerate([*[f"data_batch_{n}" for n in range(1, 6)], "test_batch"])
                 }
+                | {"cifar-10-batches-bin/batches.meta.txt": "\n".join(_CIFAR_CLASSES)}
             )
         },
         {"train": 5, "test": 1},
@@ -110,6 +116,7 @@ FAKES = {
                     "cifar-100-binary/train.bin": cifar(19, 99),
                     "cifar-100-binary/test.bin": cifar(0, 1),
                     "cifar-100-binary/fine_label_names.txt": "".join(f"c{n}\n" for n in range(100)),
+                    "cifar-100-binary/coarse_label_names.txt": "\n".join(COARSE),
                 }
             )
         },

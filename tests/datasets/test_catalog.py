@@ -1,4 +1,5 @@
 import json
+import runpy
 
 import numpy as np
 import pytest
@@ -6,7 +7,10 @@ import pytest
 import nock
 from nock.datasets import CATALOG
 from tests.builders import plain, write
-from tests.datasets.fakes import FAKES
+from tests.conftest import ROOT
+from tests.datasets import fakes, more_fakes
+
+FAKES = fakes.FAKES | more_fakes.MORE_FAKES
 
 
 def test_every_config_has_a_fake_and_its_credits():
@@ -21,23 +25,26 @@ def test_every_config_has_a_fake_and_its_credits():
 
 @pytest.mark.parametrize("name", FAKES)
 def test_a_fake_source_prepares(name, tmp_path):
-    files, splits, example = FAKES[name]
+    files, splits, example, overlaps = FAKES[name]
     builder = nock.builder(name)
     found = nock.testing.check_builder(
-        type(builder), write(tmp_path, files), splits=splits, config=builder.builder_config
+        type(builder), write(tmp_path, files), splits=splits, config=builder.builder_config, allow_overlap=overlaps
     )
-    assert example in [{key: plain(row[key]) for key in example} for row in found["train"]]
+    assert example in [{key: plain(row[key]) for key in example} for row in found[next(iter(splits))]]
 
 
-def test_the_catalog_agrees_with_the_recorded_facts(shared):
-    for name, facts in json.loads((shared / "reference" / "catalog.json").read_text())["datasets"].items():
+@pytest.mark.parametrize("file", ["catalog.json", "catalog_more.json"])
+def test_the_catalog_agrees_with_the_recorded_facts(shared, file):
+    for name, facts in json.loads((shared / "reference" / file).read_text())["datasets"].items():
         builder = nock.builder(name)
         sources = [
             each for config in builder.builder_configs or [None] for each in type(builder)(config=config).info.sources
         ]
-        assert {(each["url"], each["size"], each["sha256"]) for each in facts["downloads"]} <= {
-            (each.url, each.size, each.sha256) for each in sources
-        }, name
+        assert {
+            (each["url"], each["size"], each["sha256"])
+            for each in facts["downloads"]
+            if each["file"] != "Partitions.zip"
+        } <= {(each.url, each.size, each.sha256) for each in sources}, name
         assert {split: each.num_examples for split, each in builder.info.splits.items()} == facts["splits"], name
         if facts["class_names"] and "label" in builder.info.features:
             assert builder.info.features["label"].names == facts["class_names"], name
@@ -95,3 +102,33 @@ def test_a_config_of_your_own():
         name="mine", text_encoder_config=nock.features.text.TextEncoderConfig(encoder=mine)
     )
     assert nock.text.IMDBReviews(config=config).info.features["text"].encoder.encode("hello") == [1]
+
+
+def test_a_recorded_size_that_does_not_hold_is_only_a_warning(tmp_path, monkeypatch):
+    import hashlib
+
+    files = FAKES["trec"].files
+    monkeypatch.setenv("NOCK_MIRROR", str(write(tmp_path / "trec", files).parent))
+    monkeypatch.setenv(
+        "NOCK_TRUST", ",".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in (tmp_path / "trec").iterdir())
+    )
+    monkeypatch.setattr(nock.download.Resource, "trusted_in_place_of", property(lambda _: None, lambda *_: None), False)
+    with pytest.warns(UserWarning, match="has 1 examples, but (5452|500) were declared"):
+        assert len(nock.load("trec", "train")) == 1
+
+
+@pytest.mark.slow
+def test_tfds_gives_the_same_examples_or_the_page_says_how_it_differs(python, tmp_path):
+    found = json.loads(
+        python(
+            "import runpy, sys; runpy.run_path(sys.argv.pop(1))", ROOT / "tests/datasets/oracle.py", tmp_path
+        ).splitlines()[-1]
+    )
+    stated = runpy.run_path(ROOT / "scripts/catalog.py")["DIFFERENCES"]
+    differing = {}
+    for name, own in found.items():
+        if own:
+            differing.setdefault(name.partition("/")[0], set()).update(own)
+    assert len(found) > 85 and differing == {
+        name: set(columns.split()) for name, (columns, _) in stated.items() if columns
+    }
