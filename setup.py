@@ -14,7 +14,7 @@ setup(
             f"nock.kernel._{name}",
             [f"nock/kernel/{name}.c"],
             define_macros=[("Py_LIMITED_API", "0x030B0000")] if LIMITED else [],
-            extra_compile_args=[] if sys.platform == "win32" else ["-O3", "-ffp-contract=off"],
+            extra_compile_args=["/std:c11"] if sys.platform == "win32" else ["-O3", "-ffp-contract=off"],
             py_limited_api=LIMITED,
             optional=True,
         )

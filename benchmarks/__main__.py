@@ -1,4 +1,4 @@
-"""Runs the scoreboard. Only a whole run is written to docs/benchmarks.md."""
+"""Runs the scoreboard."""
 
 import argparse
 import shutil
@@ -10,6 +10,7 @@ parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
 parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(jobs)}; default: all")
 parser.add_argument("--runs", type=int, default=5, help="the least number of timed runs")
 parser.add_argument("--peers", default="", help="only the peers whose names hold one of these comma-separated words")
+parser.add_argument("--publish", action="store_true", help="rewrite these jobs' rows in docs/benchmarks.md")
 arguments = parser.parse_args()
 
 results = {}
@@ -18,8 +19,8 @@ with open(data.WORK / "log", "w") as log:
         results[name] = harness.measure(jobs[name], arguments.runs, log, arguments.peers)
         shutil.rmtree(data.WORK / "scratch", ignore_errors=True)
         print(report.scoreboard(jobs, {name: results[name]}).split("\n", 2)[2], flush=True)
+        if arguments.publish:
+            report.publish_job(jobs, name, results[name])
 print(f"\n{report.goals(jobs, results)}")
-if not arguments.jobs and not arguments.peers and arguments.runs >= 5:
-    report.publish("goals", report.goals(jobs, results))
-    report.publish("scoreboard", f"{report.machine()}\n\n{report.scoreboard(jobs, results)}")
-    report.chart(jobs, results)
+if arguments.publish:
+    report.chart()

@@ -36,23 +36,27 @@ class Job:
     amount: float = 0  # Of `unit` in a run. Without it, seconds are shown.
     unit: str = "s"
     tolerance: float = 0
+    clock: Callable = time.perf_counter
     contenders: dict = dataclasses.field(default_factory=dict)
 
     def __post_init__(self):
         JOBS[self.name] = self
 
-    def add(self, name, kind="peer", *, checked=True):
-        """`kind` is nock, peer, floor, or other for a yardstick that is neither."""
+    def add(self, name, kind="peer", *, checked=True, trainer=False):
+        """`kind` is nock, peer, floor, or other for a yardstick that is neither.
+
+        With `trainer`, it runs in the trainers' environment, whose libraries cannot be installed beside the others.
+        """
 
         def register(function):
-            self.contenders[name] = function, kind, checked
+            self.contenders[name] = function, kind, checked, trainer
             return function
 
         return register
 
 
 def load_jobs():
-    for module in ("batches", "startup", "prepare", "text", "photos", "training", "tables", "streaming", "packing"):
+    for module in "streaming packing vision curating batches startup prepare text photos training tables".split():
         importlib.import_module(f"benchmarks.jobs.{module}")
     return JOBS
 
@@ -92,9 +96,9 @@ def measure(job, runs, log, only=""):
         return json.loads(answer)
 
     processes, rows, digests = {}, {}, {}
-    for name, (_, kind, checked) in job.contenders.items():
+    for name, (_, kind, checked, trainer) in job.contenders.items():
         if not only or kind != "peer" or any(word in name for word in only.split(",")):
-            python = os.environ["NOCK_BENCH_TRAINER"] if name == "TRL" else sys.executable
+            python = os.environ["NOCK_BENCH_TRAINER"] if trainer else sys.executable
             command = [python, "-m", "benchmarks.harness", job.name, name]
             processes[name] = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
@@ -124,14 +128,14 @@ def serve(job, name):
     os.dup2(2, 1)
     run = job.contenders[name][0]()
     for request in sys.stdin:
-        began = time.perf_counter()
+        began = job.clock()
         result = run()
         if request == "check\n":
             answer = np.asarray(job.digest(result), float).tolist()
         else:
             if isinstance(result, Iterator):
                 collections.deque(result, 0)
-            answer = time.perf_counter() - began
+            answer = job.clock() - began
         del result
         print(json.dumps(answer), file=answers, flush=True)
 

@@ -67,20 +67,43 @@ def machine():
     return f"Measured on {data.CORES} cores of {processor}, Python {platform.python_version()}, with {versions}."
 
 
-def chart(jobs, results):
+def published(section):
+    """The rows of a table in the page, by the first cell of their job."""
+    found = {}
+    for line in re.findall(r"^\|.*", (DOCS / "benchmarks.md").read_text("utf-8").split(f"<!-- {section} -->")[1], re.M)[
+        2:
+    ]:
+        found.setdefault(line.split("|")[1].strip() or next(reversed(found)), []).append(line)
+    return found
+
+
+def publish_job(jobs, name, rows):
+    for section, table, preface in (("goals", goals, ""), ("scoreboard", scoreboard, f"{machine()}\n\n")):
+        titles = {key: job.title if table is goals else f"{job.title} ({job.unit})" for key, job in jobs.items()}
+        lines = table(jobs, {name: rows}).split("\n")
+        found = published(section) | {titles[name]: lines[2:]}
+        publish(
+            section,
+            preface + "\n".join(lines[:2] + [line for title in titles.values() for line in found.get(title, ())]),
+        )
+
+
+def chart():
     import matplotlib.pyplot as plt
 
     ratios = {}
-    for key, rows in results.items():
-        if peer := fastest(rows, "peer"):
-            name = next(name for name, row in rows.items() if row["median"] == peer)
-            ratios[f"{jobs[key].title.replace('`', '')}\nagainst {name}"] = peer / rows["nock"]["median"]
+    for title, lines in published("scoreboard").items():
+        leads = {cells[2]: cells[6] for cells in ([cell.strip() for cell in line.split("|")] for line in lines)}
+        if leads["**nock**"]:
+            peer = next(name for name, lead in reversed(leads.items()) if lead == "1.00")
+            ratios[f"{title.rpartition(' (')[0]}\nagainst {peer}".replace("`", "")] = float(leads["**nock**"])
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "nock", "font.size": 9})
     _, axes = plt.subplots(figsize=(8.5, 0.45 * len(ratios) + 0.8), layout="constrained")
     colours = ["#2f7fd8" if ratio >= 1 else "#d8662f" for ratio in ratios.values()]
     axes.bar_label(axes.barh(list(ratios), list(ratios.values()), color=colours), fmt="%.1f×", padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
+    axes.set_xscale("log")
     axes.set_xlabel("nock's speed over that of the fastest peer")
     axes.spines[["top", "right"]].set_visible(False)
     plt.savefig(DOCS / "benchmarks.svg", metadata={"Date": None})

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import nock
 from nock.datasets import CATALOG
+from nock.datasets.recorded import Recorded
 from nock.system.messages import size
 
 # What tests/datasets/test_catalog.py prepares from real data.
@@ -62,7 +63,8 @@ def section(builder):
     lines = [f"## {info.name}", "", info.description, ""]
     for name, each in configs.items():
         title = "Splits" if name is None else f"`{name}`{' (default)' * (name == info.config_name)}"
-        lines.append(f"- {title}: {', '.join(f'{split} {sizes:rows}' for split, sizes in each.splits.items())}")
+        counts = ", ".join(f"{split} {sizes:rows}" for split, sizes in each.splits.items())
+        lines.append(f"- {title}: {counts}{' (unconfirmed)' * isinstance(builder, Recorded)}")
     features = ", ".join(f"`{name}` ({feature.type_name})" for name, feature in info.features.items())
     credits = {
         "Features": features,

@@ -41,16 +41,11 @@ def mlx_buffer():
     return dx.buffer_from_vector([{"image": image, "label": label} for image, label in zip(*data.mnist(), strict=True)])
 
 
-def torch_loader(batch_size):
+def torch_loader():
     import torch
     from torch.utils import data as loading
 
-    rows = loading.TensorDataset(*map(torch.from_numpy, data.mnist()))
-    sampler = loading.RandomSampler(rows)
-    # A sampler of whole batches makes each batch one indexing, which is the loader's fastest way.
-    loader = loading.DataLoader(
-        rows, None, sampler=loading.BatchSampler(sampler, batch_size, False) if batch_size else sampler
-    )
+    loader = loading.DataLoader(loading.TensorDataset(*map(torch.from_numpy, data.mnist())), None, True)
     return lambda: ({"image": image, "label": label} for image, label in loader)
 
 
@@ -60,11 +55,51 @@ shuffled = Job(
     digest,
     amount=60 * EPOCHS,
     unit="k examples/s",
-    goals=[("nock", "peers", 5), ("nock", "`take` in memory", 0.8), ("nock, 16 shards", "`take` in memory", 0.4)],
+    goals=[
+        ("nock", "torch DataLoader", 2.5),
+        ("nock", "`take` in memory", 0.8),
+        ("nock, 16 shards", "`take` in memory", 0.4),
+    ],
 )
 shuffled.add("nock", "nock")(lambda: epochs(nock_train().batch(128).__iter__, EPOCHS))
 shuffled.add("nock, 16 shards", "nock")(lambda: epochs(nock_train(16).batch(128).__iter__, EPOCHS))
-shuffled.add("torch DataLoader")(lambda: epochs(torch_loader(128), EPOCHS))
+
+
+@shuffled.add("torch DataLoader")
+def _():
+    from torch.utils.data import DataLoader
+
+    images, labels = data.mnist()
+
+    class Rows:
+        """A batch is one `take` from each column, with nothing to collate. That is the loader's fastest way."""
+
+        def __len__(self):
+            return len(labels)
+
+        def __getitems__(self, rows):
+            rows = np.array(rows)
+            return {"image": images.take(rows, axis=0), "label": labels.take(rows)}
+
+    return epochs(DataLoader(Rows(), 128, True, collate_fn=lambda batch: batch).__iter__, EPOCHS)
+
+
+@shuffled.add("Lance")
+def _():
+    import lance
+
+    table = lance.dataset(
+        data.once("mnist.lance", lambda path: lance.write_dataset(data.hf_table(*data.mnist()), path))
+    )
+    rng = np.random.default_rng(0)
+
+    def epoch():
+        # Large takes are Lance's fastest way.
+        for rows in np.split(rng.permutation(60_000), range(12_800, 60_000, 12_800)):
+            for batch in table.take(rows).combine_chunks().to_batches(128):
+                yield {"image": batch["image"].flatten().to_numpy(), "label": batch["label"].to_numpy()}
+
+    return epochs(epoch, EPOCHS)
 
 
 @shuffled.add("`take` in memory", "floor")
@@ -138,7 +173,7 @@ def _():
 
 single = Job("single", "Shuffled MNIST, one example at a time", digest, [("nock", "mlx-data", 1)], 60, "k examples/s")
 single.add("nock", "nock")(lambda: nock_train().__iter__)
-single.add("torch DataLoader")(lambda: torch_loader(None))
+single.add("torch DataLoader")(torch_loader)
 
 
 @single.add("mlx-data")

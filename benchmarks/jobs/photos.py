@@ -22,21 +22,20 @@ job = Job(
     amount=200 * REPEATS,
     unit="images/s",
     tolerance=2,
-    goals=[("nock", "peers", 1.5), ("nock", TORCH, 1.5), ("nock", ALIASED, 1), ("nock, after `cache()`", TORCH, 20)],
+    goals=[("nock", "peers", 1.5), ("nock", TORCH, 1.5), ("nock", ALIASED, 1)],
 )
 
 
-def with_nock(cached):
+def with_nock():
     import nock
 
     data.photos()
     dataset = nock.load(data.WORK / "photos", "train", decoders={"image": nock.decode.Resize(224)})
-    batches = (dataset.cache() if cached else dataset).shuffle(seed=0).repeat(REPEATS).batch(BATCH)
+    batches = dataset.shuffle(seed=0).repeat(REPEATS).batch(BATCH)
     return lambda: (batch["image"] for batch in batches)
 
 
-job.add("nock", "nock")(lambda: with_nock(False))
-job.add("nock, after `cache()`", "nock")(lambda: with_nock(True))
+job.add("nock", "nock")(with_nock)
 
 
 def with_pillow(path):

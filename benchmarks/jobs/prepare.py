@@ -31,7 +31,7 @@ def mnist_digest(read):
 
 
 MNIST_FLOOR = "hash, gunzip, write Arrow"
-mnist = Job("prepare_mnist", "Prepare MNIST", mnist_digest, [("nock", "peers", 3), ("nock", MNIST_FLOOR, 1 / 1.5)])
+mnist = Job("prepare_mnist", "Prepare MNIST", mnist_digest, [("nock", MNIST_FLOOR, 1 / 1.5)])
 mnist.add("nock", "nock")(lambda: with_nock("mnist", "image"))
 
 

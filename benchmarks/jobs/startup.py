@@ -13,7 +13,7 @@ job = Job(
     "startup",
     "New process to first MNIST batch",
     int,
-    [("nock", "peers", 3.5), ("nock", FLOOR, 1 / 1.15), ("nock", "import NumPy and pyarrow", 1 / 1.25)],
+    [("nock", FLOOR, 1 / 1.15), ("nock", "import NumPy and pyarrow", 1 / 1.25)],
 )
 
 

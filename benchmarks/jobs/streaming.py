@@ -243,6 +243,15 @@ def _():
     return lambda: (rows.take(chosen, 0) for chosen in rng.permutation(len(rows)).reshape(-1, 64))
 
 
+@windows.add("nanoGPT's `memmap` loop")
+def _():
+    ids, rng = np.memmap(token_file(), np.uint16, "r"), np.random.default_rng(0)
+    return lambda: (
+        np.stack([ids[start : start + 1024] for start in starts])
+        for starts in (1024 * rng.permutation(48_000)).reshape(-1, 64).tolist()
+    )
+
+
 @windows.add("LitData")
 def _():
     import litdata

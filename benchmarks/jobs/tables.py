@@ -33,7 +33,7 @@ def table():
 
 
 job = Job(
-    "csv", "Import a 1 GB CSV", lambda read: np.asarray(read()).sum(), [("nock", "`pyarrow.csv.read_csv`", 1 / 3)]
+    "csv", "Import a 1 GB CSV", lambda read: np.asarray(read()).sum(), [("nock", "`pyarrow.csv.read_csv`", 1 / 2)]
 )
 
 

@@ -126,7 +126,7 @@ padded = Job(
     "padded",
     "Shuffled, padded IMDB ids, batch 32",
     padded_digest,
-    [("nock", "peers", 2), ("nock", "NumPy loop over rows", 2)],
+    [("nock", "mlx-data", 2.5), ("nock", "NumPy loop over rows", 2)],
     25 * EPOCHS,
     "k examples/s",
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -18,7 +19,9 @@ CHUNK_BYTES = 4 << 20
 PART_BYTES = 256 << 20
 MOST_RECORD_BYTES = 256 << 20
 
-Span = tuple[int, int] | None  # Bytes of a plain UTF-8 file that have been found to be whole records, or all of a file.
+# The start and stop of whole records in a plain UTF-8 file, then any known ends of chunks between. None is all of a
+# file.
+Span = tuple[int, ...] | None
 
 
 class BadQuoting(Exception):
@@ -27,6 +30,13 @@ class BadQuoting(Exception):
 
 def raw_chunks(entry: Entry, encoding: str, span: Span = None, delimiter: str | None = None) -> Iterator[bytes]:
     """With a `delimiter`, line ends within quotes end no record, and quoting is checked."""
+    if span and len(span) > 2:
+        with entry.open() as file:
+            file.seek(span[0])
+            for start, stop in itertools.pairwise(sorted(span)):
+                data = file.read(stop - start)
+                yield data if start else data.removeprefix(codecs.BOM_UTF8)
+        return
     held = b""
     for data in _reads(entry, encoding, span):
         held += data
@@ -120,9 +130,10 @@ def spans(entry: Entry, encoding: str, delimiter: str | None = None) -> list[Spa
     if entry.size <= PART_BYTES or encoding != "utf-8-sig" or entry.is_packed():
         return [None]
     with entry.open() as file:
-        cuts, place = [0], 3 * (file.read(3) == codecs.BOM_UTF8)
+        cuts, place = [[0]], 3 * (file.read(3) == codecs.BOM_UTF8)
     for chunk in raw_chunks(entry, encoding, None, delimiter):
         place += len(chunk)
-        if place - cuts[-1] >= PART_BYTES - CHUNK_BYTES and place < entry.size:
-            cuts.append(place)
-    return list(zip(cuts, [*cuts[1:], entry.size], strict=True))
+        cuts[-1].append(place)
+        if place - cuts[-1][0] >= PART_BYTES - CHUNK_BYTES and place < entry.size:
+            cuts.append([place])
+    return [(first, last, *between) for first, *between, last in cuts]

@@ -247,7 +247,10 @@ def shuffle(node: Node, options: str, randomness: Randomness, buffer_size: int |
     if window is None:
         # What is shuffled already comes a window at a time, and a second shuffle must stay within those.
         window = 1 if any(isinstance(each, PieceShuffle) for each in node.walk()) else fitting_window(node)
-        messages.say(f"Shuffling {window} pieces at a time, from all over the source. To choose, pass shard_window=.")
+        if window > 1:
+            messages.say(
+                f"Shuffling {window} pieces at a time, from all over the source. To choose, pass shard_window=."
+            )
     return PieceShuffle(node, f"shuffle({options}, shard_window={window})", randomness, window)
 
 

@@ -104,15 +104,10 @@ class ShardWriter:
 
     def flush(self) -> None:
         if self._held:
-            held, self._held, self._bytes = self._held, [], 0
-            self._shards.append(
-                self._background.submit(self._write, f"{self._stem}-{self._first + len(self._shards):03}", held)
-            )
-
-    def _write(self, stem: str, held: list[Any]) -> Shard:
-        batch = arrow.to_batch(columns.concatenate(held))
-        held.clear()
-        return put(self._folder, stem, [batch], None, self._compression)
+            # The rows are joined here, while the shard before them is still being written and synced.
+            batch, self._held, self._bytes = arrow.to_batch(columns.concatenate(self._held)), [], 0
+            stem = f"{self._stem}-{self._first + len(self._shards):03}"
+            self._shards.append(self._background.submit(put, self._folder, stem, [batch], None, self._compression))
 
     def finish(self) -> list[Shard]:
         self.flush()
