@@ -1,6 +1,10 @@
-"""What `scripts/check-install` runs in each environment: import files, encode text, resume, and train."""
+"""What `scripts/check-install` runs in each environment: import files, encode text, resume, save and train.
+
+Its argument names an extra to try as well.
+"""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -37,3 +41,31 @@ first, second = (iter(rows.shuffle(seed=1).padded_batch(8)) for _ in range(2))
 next(first)
 second.load_state_dict(first.state_dict())
 assert np.array_equal(next(first)["text"], next(second)["text"])
+
+nock.save(rows.sort("kind"), "saved", compression="zstd")
+assert len(nock.load("saved", "train", verify=True)) == 100
+assert len(list(nock.load("texts.csv", "train", streaming=True).shuffle(seed=0))) == 100
+
+Path("media").mkdir()
+if sys.argv[1] == "audio":
+    import soundfile
+
+    soundfile.write("media/a.flac", np.zeros(800), 8000)
+    assert len(nock.load("media", "train", decoders={"audio": nock.decode.Resample(16_000)})[0]["audio"]) == 1600
+elif sys.argv[1] == "video":
+    import av
+
+    with av.open("media/a.mp4", "w") as file:
+        stream = file.add_stream("mpeg4", 10, width=32, height=32)
+        for _ in range(10):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))))
+        file.mux(stream.encode())
+    assert nock.load("media", "train", decoders={"video": nock.decode.Clip(4)})[0]["video"].shape == (4, 32, 32, 3)
+elif sys.argv[1] == "dask":
+    from distributed import Client
+
+    with Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+        nock.save(rows, "on dask", executor=client)
+    assert len(nock.load("on dask", "train")) == 100
+elif sys.argv[1]:  # These need a server, which the tests have.
+    __import__({"hub": "huggingface_hub", "s3": "s3fs"}[sys.argv[1]])
