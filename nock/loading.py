@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
 import re
 from collections.abc import Mapping
@@ -107,6 +106,8 @@ def prepared_at(path: str) -> StoredBuilder | None:
             if "name" in stored:
                 parts = stored["name"], stored["config"], Version(stored["version"]), stored["max_examples"]
                 return StoredBuilder(Location(folder.location, *parts, at=folder.location))
+        import glob
+
         # TFDS keeps each version in a folder of its own.
         versions = (
             glob.glob("*.*.*/dataset_info.json", root_dir=folder.location) if os.path.isdir(folder.location) else []

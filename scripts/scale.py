@@ -150,8 +150,8 @@ def main():
             NOCK_CACHE_DIR=str(work / "cache"),
             NOCK_CACHE_SIZE=str(int(size / 12)),
         )
-        options = ["--addr", address, "--auth-key", "key,secret", "--etag-hash", "", "--log-level", "ERROR"]
-        server = subprocess.Popen(["rclone", "serve", "s3", work / "s3", *options])
+        options = ["--addr", address, "--auth-key", "key,secret", "--etag-hash", ""]
+        server = subprocess.Popen(["rclone", "serve", "s3", work / "s3", *options], stderr=subprocess.DEVNULL)
         try:
             time.sleep(2)
             run(work, server, 4 * quarter * FILE_ROWS)

@@ -70,7 +70,8 @@ import nock
 from nock.system.unsupported import INSTEAD
 ds, info = nock.load("numbers", "train", with_info=True)
 print(sum(int(batch["id"].sum()) for batch in ds.shuffle().batch(64)))
-print(sys.modules.keys() & {"pandas", "requests", "PIL", "torch", "tensorflow", "jax", "tqdm", "filelock"} or "none")
+needless = "pandas requests PIL torch tensorflow jax tqdm filelock nock.features.types.video nock.pipeline.deferring"
+print(sys.modules.keys() & needless.split() or "none")
 """)
     assert printed.split() == ["499500", "none"]
 
@@ -169,3 +170,15 @@ def test_a_slip_within_a_builder_is_not_blamed_on_an_option():
 
     with pytest.raises(TypeError, match="lambda.*unexpected keyword"):
         nock.load("slipping", size=2)
+
+
+def test_an_s3_server_without_etags_pins_files_by_their_time():
+    from datetime import datetime
+
+    from nock.system.patterns import mark_of
+
+    listed, alone, later = (
+        mark_of({"ETag": tag, "size": 3, "LastModified": datetime(2020, 1, 1, 0, 0, *time)})
+        for tag, time in (("", (1, 680_000)), ('""', (1,)), ('""', (2,)))
+    )
+    assert listed == alone != later

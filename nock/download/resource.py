@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -65,6 +64,7 @@ def resource_from_facts(facts: Mapping[str, Any]) -> Resource:
 
 def pin_key(url: str) -> str:
     """A URL as it may be stored. Its query is hidden, but a digest of what is not a credential tells files apart."""
+    import hashlib
     from urllib.parse import parse_qsl
 
     query = [pair for pair in parse_qsl(url.partition("?")[2], True) if not _CREDENTIAL.search(pair[0])]

@@ -33,8 +33,8 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    if name[0].isupper() and name in registry.types():
-        return globals().setdefault(name, registry.types()[name])
+    if name[0].isupper() and (found := registry.find(name)):
+        return globals().setdefault(name, found)
     if name not in ("text", "__all__"):
         raise missing(__name__, name)
     return __dir__() if name == "__all__" else importlib.import_module("nock.features.text")

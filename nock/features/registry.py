@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import pkgutil
+import re
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -72,8 +73,20 @@ def export(cls: _Other) -> _Other:
     return cls
 
 
+def find(name: str) -> Any:
+    """The class of this name, or None. A module named after it is tried first, which spares importing the others."""
+    if name not in _types and (own := re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()) in _modules():
+        importlib.import_module(f"nock.features.types.{own}")
+    return _types.get(name) or types().get(name)
+
+
+@functools.cache
+def _modules() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(importlib.import_module("nock.features.types").__path__)]
+
+
 @functools.cache
 def types() -> dict[str, Any]:
-    for module in pkgutil.iter_modules(importlib.import_module("nock.features.types").__path__):
-        importlib.import_module(f"nock.features.types.{module.name}")
+    for module in _modules():
+        importlib.import_module(f"nock.features.types.{module}")
     return _types

@@ -20,9 +20,9 @@ def to_json(value: Any, *, vocabularies: bool = False) -> Any:
 
 def from_json(data: dict[str, Any]) -> Any:
     arguments = dict(data)
-    if (kind := arguments.pop("type")) not in registry.types() or not hasattr(registry.types()[kind], "from_arguments"):
+    if not hasattr(found := registry.find(kind := arguments.pop("type")), "from_arguments"):
         raise ValueError(f"the feature type {kind!r} is unknown")
-    return registry.types()[kind].from_arguments(**arguments)
+    return found.from_arguments(**arguments)
 
 
 def _encoder(kind: str, files: dict[str, str]) -> Any:

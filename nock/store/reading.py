@@ -18,7 +18,6 @@ from nock.errors import DamagedDataError, InvalidValueError, NotPreparedError, S
 from nock.features.feature import Feature
 from nock.features.types.containers import Container, FeaturesDict, leaves
 from nock.pipeline.dataset import Dataset
-from nock.pipeline.deferring import Deferred, Waiting
 from nock.pipeline.node import Node
 from nock.pipeline.sources import Source, Table
 from nock.store import manifest, splits
@@ -161,6 +160,8 @@ class StoredTable(Table):
         return not self._shards.is_at_hand
 
     def deferring(self, decodes_ahead: bool) -> Table:
+        from nock.store.deferring import Deferring
+
         other = copy.copy(self)
         if not self._paired:
             kept = {
@@ -225,30 +226,6 @@ class StoredTable(Table):
 
     def expect(self, shards: Iterable[int]) -> None:
         self._shards.expect(shards)
-
-
-class Deferring(Feature):
-    """Reads each value as a `Deferred` that keeps its stored form."""
-
-    def __init__(self, feature: Feature, decodes_ahead: bool) -> None:
-        self.inner, self._decode_rows = feature, feature.rows_per_task() * decodes_ahead
-
-    @property
-    def value_spec(self) -> Any:
-        return self.inner.value_spec
-
-    def as_declared(self) -> Feature:
-        return self.inner.as_declared()
-
-    def decode_column(self, stored: Any) -> Column:
-        rows = [columns.cut(stored, row, row + 1) for row in range(columns.count(stored))]
-        waiting = [Waiting(functools.partial(self._decoded, row), 1, (row, self.inner)) for row in rows]
-        for each in waiting if self._decode_rows else ():
-            each.column  # noqa: B018 - here it is on one of several threads
-        return columns.objects((Deferred(each, 0) for each in waiting), len(rows))
-
-    def _decoded(self, stored: Any) -> Column:
-        return columns.freeze(self.inner.decode_column(stored))
 
 
 def _containers(feature: Feature) -> Any:

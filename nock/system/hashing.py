@@ -1,12 +1,13 @@
 """SHA-256, as hexadecimal text."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from typing import Any
 
 
 def sha256(pieces: Iterable[Any]) -> str:
+    import hashlib  # It loads OpenSSL, which reading has no need of.
+
     digest = hashlib.sha256()
     for piece in pieces:
         digest.update(piece)

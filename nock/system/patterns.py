@@ -36,6 +36,8 @@ def remote(fs: Any, path: str) -> tuple[str, dict[str, dict[str, Any]]]:
 
 def mark_of(facts: dict[str, Any]) -> str:
     """What changes with a file's content, among the facts that its file system gives both alone and in a listing."""
+    if facts.get("ETag") in ("", '""') and "LastModified" in facts:  # Only a listing has the fraction of a second.
+        return str(int(facts["LastModified"].timestamp()))
     name = next(
         (
             name

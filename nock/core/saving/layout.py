@@ -18,7 +18,7 @@ from nock.features.types.json_value import Json
 from nock.features.types.tensor import Scalar, Tensor
 from nock.features.types.text import Text
 from nock.pipeline.deferring import Deferred, is_deferred, resolved
-from nock.store.reading import Deferring
+from nock.store.deferring import Deferring
 
 
 def features_for(kind: Kind, is_cache: bool = False) -> Any:

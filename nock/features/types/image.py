@@ -24,7 +24,7 @@ from nock.features.feature import (
     is_arrow,
 )
 from nock.features.media import file_bytes
-from nock.features.registry import register, types
+from nock.features.registry import find, register
 
 MAX_RAW_PIXELS = 96 * 96  # Part of the stored format: a fixed size up to this is kept as pixels.
 
@@ -125,7 +125,7 @@ class Image(Feature):
     def reshaped(self, shape: tuple[int | None, ...]) -> Image:
         """The feature of its pictures once they have been decoded to another shape."""
         arguments = self.json_arguments() | {"shape": shape, "max_side": None}
-        return types()[self.type_name].from_arguments(**arguments, doc=self.doc)  # type: ignore[no-any-return]
+        return find(self.type_name).from_arguments(**arguments, doc=self.doc)  # type: ignore[no-any-return]
 
     def beside(self, others: list[Feature]) -> None:
         if self.as_stored is None and any(each.marks_pixels for each in others):
