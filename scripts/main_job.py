@@ -13,7 +13,7 @@ from PIL import Image
 import nock
 from nock import autodiff as ad
 
-assert "site-packages" in nock.__file__
+assert "site-packages" in nock.__file__ and len(nock.builder("food101").info.features["label"].names) == 101
 for number in range(40):
     Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)
     Image.new("RGB", (120 + number, 100), (250 * (number % 2), 90, number)).save(f"photos/{number % 2}/{number}.jpg")

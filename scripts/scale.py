@@ -117,7 +117,7 @@ def run_phase(work, server, world_size, state, step, until, is_last):
 
 def run(work, server, rows):
     counts, state, step, memories = np.zeros(rows, np.int64), None, 0, []
-    print("| Ranks | GB | To the first checkpoint (s) | MB/s | Requests | Peak MB of a rank | Peak MB of the cache |")
+    print("| Ranks | GB | To the first checkpoint (s) | MB/s | Requests | Peak MB of a rank | Peak MiB of the cache |")
     for phase, world_size in enumerate(WORLD_SIZES, 1):
         until = rows // BATCH * phase // len(WORLD_SIZES)
         folder, reached, memory = run_phase(work, server, world_size, state, step, until, phase == len(WORLD_SIZES))
