@@ -1,6 +1,7 @@
 """A file or folder appears under its name whole, and only after it has reached the disk."""
 
 import contextlib
+import filecmp
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -28,7 +29,10 @@ def replacing(target: Name | Callable[[], Name], aside: Name | None = None) -> I
             with open(path, "ab") as file:
                 os.fsync(file.fileno())
         share(path)
-        os.replace(path, target() if callable(target) else target)
+        name = target() if callable(target) else target
+        # A reader may have mapped the same shard, and Windows cannot replace a mapped file.
+        if not (callable(target) and os.path.isfile(name) and filecmp.cmp(path, name, shallow=False)):
+            os.replace(path, name)
     finally:
         shutil.rmtree(path, ignore_errors=True)
         with contextlib.suppress(OSError):

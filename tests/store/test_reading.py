@@ -107,3 +107,14 @@ def test_more_shards_than_open_files(python):
     assert numbers(700).info.splits["train"].num_shards > 128
     limit = "import resource, nock; resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))"
     assert python(f"{limit}; print(nock.load('numbers', 'train').shuffle()[:]['id'].sum())") == "499500"
+
+
+def test_a_rebuild_leaves_a_sound_shard_in_place_and_mends_a_damaged_one():
+    builder = Numbers()
+    builder.download_and_prepare(max_shard_bytes=5000)
+    sound, damaged, *_ = sorted(Path(builder.data_dir).glob("*.arrow"))
+    number, content = sound.stat().st_ino, damaged.read_bytes()
+    damaged.write_bytes(bytes(len(content)))
+    with open(sound, "rb"):  # So that its inode cannot be used again.
+        builder.download_and_prepare(force=True, max_shard_bytes=5000)
+        assert sound.stat().st_ino == number and damaged.read_bytes() == content
