@@ -18,6 +18,11 @@ def cast(value: Any, dtype: np.dtype) -> np.ndarray:
     """
     try:
         given = np.asarray(value)
+        is_mixed = isinstance(value, list) and given.dtype.kind == "f" and (np.abs(given) >= 2**53).any()
+        if dtype.kind == "f" and (is_mixed or given.dtype.hasobject):
+            for each in np.array(value, object).flat:
+                if type(each) is int and float(each) != each:
+                    raise FeatureError(f"the value {each} does not fit {dtype}.")
         if given.dtype == dtype:
             return np.array(given, order="C")
         with np.errstate(all="ignore"):

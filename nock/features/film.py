@@ -27,9 +27,9 @@ def _opened(data: Any) -> Iterator[tuple[Any, Any]]:
     av = _library()
     try:
         options = {"format_whitelist": _CONTAINERS}
-        with av.open(
-            _Unshared(data), container_options=options, buffer_size=1 << 18, metadata_errors="ignore"
-        ) as container:
+        # Before 19, PyAV fails on a title that is not UTF-8 unless told otherwise. Since then it has no such option.
+        lenient = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+        with av.open(_Unshared(data), container_options=options, buffer_size=1 << 18, **lenient) as container:
             if not container.streams.video:
                 raise FeatureError("it has no pictures")
             stream = container.streams.video[0]
@@ -141,7 +141,8 @@ def encode(frames: Iterable[np.ndarray], rate: float = 25, *, for_browser: bool 
         stream = container.add_stream(codec, rate=max(1, round(rate)))
         for number, pixels in enumerate(frames):
             if not number:
-                stream.height, stream.width, stream.pix_fmt = *pixels.shape[:2], layout
+                context = stream.codec_context
+                context.height, context.width, context.pix_fmt = *pixels.shape[:2], layout
             frame = av.VideoFrame.from_ndarray(
                 np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3))), "rgb24"
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import json
@@ -114,13 +115,13 @@ class Files(GeneratorBasedBuilder, register=False):
 
         found, folder = self._found(), self._locate().folder
         self._import["folders"] = [path for path in found.folders if not settings.is_url(path)]
-        try:
-            if not before or before["inputs"].get("revision") != REVISION or self._max_examples:
-                raise growing.CannotGrow
-            whole: Any = growing.Growth(folder, before, found)
-            kept = {name: [Shard(**each) for each in split["shards"]] for name, split in before["splits"].items()}
-            plan, stored = whole.plan, self._built(whole, lambda: build(kept))
-        except growing.CannotGrow:
+        stored = None
+        if before and before["inputs"].get("revision") == REVISION and not self._max_examples:
+            with contextlib.suppress(growing.CannotGrow):
+                whole: Any = growing.Growth(folder, before, found)
+                kept = {name: [Shard(**each) for each in split["shards"]] for name, split in before["splits"].items()}
+                plan, stored = whole.plan, self._built(whole, lambda: build(kept))
+        if stored is None:
             whole = plan = finding.plan(found)
             stored = self._built(plan, lambda: build({}))
         growing.note(folder, stored, found, plan)

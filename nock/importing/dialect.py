@@ -46,6 +46,8 @@ def sniff(entry: Entry, options: ImportOptions, report: Report, quoting: bool) -
         cut = bool(file.read(1))
     if sample[:200].count("\0") > len(sample[:200]) // 3:
         raise entry.undecodable(options.encoding, "it has NUL characters")
+    if options.quoting is None and sample.startswith("client_id\tpath\t"):  # Common Voice quotes nothing.
+        quoting = False
     declared = re.match(r'"?sep=(.)"?(?:\r\n?|\n)', sample)
     default = "\t" if entry.format == "tsv" else ","
     given_delimiter = options.delimiter or (declared[1] if declared else None)

@@ -16,6 +16,8 @@ from nock import features, kernel
 from nock.core.generation import ExplainingPart, Part
 from nock.errors import InvalidValueError, MissingExtraError, NockError, unknown
 from nock.features.feature import Feature
+from nock.features.types.containers import leaves
+from nock.features.types.labeled_image import shrink_with
 from nock.importing import formats
 from nock.importing.arrangements import Arranged, stems
 from nock.importing.entries import Item
@@ -125,10 +127,14 @@ class FolderPlan:
             }
             if unlabelled := sum(counts[split, -1] for split in splits):
                 self.report.notes["unlabelled"] = f"The label is -1 for {counted(unlabelled, 'file')} in no class."
+        columns = features.FeaturesDict(copy.deepcopy({self.column: self.feature, **self.columns}))
+        for _, each in leaves(columns):
+            if isinstance(each, features.LabeledImage):
+                shrink_with(each, [self.feature])
         return DatasetInfo(
             builder=builder,
             description=f"Imported from {len(self.items):,} {self.kind} files.",
-            features=copy.deepcopy({self.column: self.feature, **self.columns}),
+            features=columns,
             supervised_keys=(self.column, self.label) if self.label else None,
             metadata={"import": self.report.facts()},
         )

@@ -14,7 +14,7 @@ from typing import Any
 from nock import features
 from nock.errors import NockError
 from nock.features import serial
-from nock.importing import finding
+from nock.importing import cells, finding
 from nock.importing.entries import Entry
 from nock.importing.finding import Found
 from nock.importing.folders import FolderPlan
@@ -126,7 +126,9 @@ class Growth:
             before, known = own[label].names, set(own[label].names)
             self.new_classes = [name for name in labels[label].names if name not in known]
             if isinstance(plan, TablePlan):
-                if plan.shape.no_class & set(before) or set(self._columns["no_class"]) & set(self.new_classes):
+                # Whether one of these marks a row with no label depends on all the rows.
+                marks = {*self._columns["no_class"], "-1", *cells.MISSING}
+                if plan.shape.no_class & set(before) or marks & set(self.new_classes):
                     raise CannotGrow
                 plan.shape.no_class |= frozenset(self._columns["no_class"])
             own[label] = seen[label] = labels[label] = features.ClassLabel(names=before + self.new_classes)

@@ -13,7 +13,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns.ragged import Ragged
-from nock.errors import InvalidTypeError, InvalidValueError, brief
+from nock.errors import InvalidTypeError, InvalidValueError, brief, unknown
 from nock.pipeline import holdout
 from nock.pipeline.deriving import Assign
 from nock.pipeline.mapping import Filter, Map, name_of
@@ -57,11 +57,11 @@ def sort(node: Node, key: Any, descending: bool) -> Node:
     node = holdout.hold_order(node)
     parts = list(_keys(node, key))
     if parts and all(
-        isinstance(part, np.ndarray) and part.ndim == 1 and part.dtype == parts[0].dtype for part in parts
+        isinstance(part, np.ndarray) and part.ndim == 1 and part.dtype == parts[0].dtype != object for part in parts
     ):
         values = np.concatenate(parts)
     else:
-        values = columns.objects(map(_comparable, itertools.chain.from_iterable(parts)), node.length or 0)
+        values = columns.objects((_comparable(each, descending) for part in parts for each in part), node.length or 0)
     is_gap = (
         np.array([each is None or each != each for each in values], bool)
         if values.dtype.hasobject
@@ -76,8 +76,12 @@ def sort(node: Node, key: Any, descending: bool) -> Node:
     return Subset(node, _label("sort", key, rows), rows)
 
 
-def _comparable(value: Any) -> Any:
-    return value.tolist() if isinstance(value, (np.ndarray, Ragged)) else value
+def _comparable(value: Any, descending: bool) -> Any:
+    """Each item of a list or a tuple gets a rank before it, which puts gaps last."""
+    if not isinstance(value, (list, tuple, np.ndarray, Ragged)):
+        return value
+    items = (_comparable(item, descending) for item in value)
+    return [(-1 if descending else 1,) if item is None or item != item else (0, item) for item in items]
 
 
 def spelt(value: Any) -> bytes:
@@ -86,8 +90,13 @@ def spelt(value: Any) -> bytes:
         return b"s" + value.encode("utf-8", "surrogatepass")
     if isinstance(value, bytes):
         return b"b" + value
-    if isinstance(value, (np.datetime64, np.timedelta64)):
-        return f"t{value}".encode()
+    if isinstance(value, np.datetime64):
+        return f"t{np.datetime_as_string(value, 'auto')}".encode()
+    if isinstance(value, np.timedelta64):
+        unit, step = np.datetime_data(value.dtype)
+        if unit in ("Y", "M", "generic") or np.isnat(value):
+            return f"t{value}".encode()
+        return f"t{int(value.astype(np.int64)) * int(np.timedelta64(step, unit) // np.timedelta64(1, 'ns'))}".encode()  # type: ignore[call-overload]
     if isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biuf":
         return f"a{value.dtype}{value.shape}".encode() + (value + 0 if value.dtype.kind == "f" else value).tobytes()
     if isinstance(value, Mapping):
@@ -147,13 +156,21 @@ class Keep(Node):
             raise InvalidValueError(f"There are other rows than when {self} made its plan. Call .cache() before it.")
 
 
+def _as_text(value: Any) -> Any:
+    """A column of numbers becomes text when a file with another kind of id is added, and its rows must stay put."""
+    if isinstance(value, tuple):
+        return tuple(map(_as_text, value))
+    is_number = isinstance(value, (int, float, np.number)) and not isinstance(value, np.timedelta64)
+    return spelt(value)[1:].decode() if is_number else value
+
+
 def split_by_key(node: Node, key: Any, test_size: Any, seed: int) -> tuple[Node, Node]:
     if not isinstance(test_size, (float, np.floating)) or not 0 < test_size < 1:
         raise InvalidValueError(f"With key=, test_size is a fraction between 0 and 1, not {test_size!r}.")
     salt, bound = f"{seed}:".encode(), int(float(test_size) * 2**64)
 
     def is_test(value: Any) -> bool:
-        return int.from_bytes(hashlib.sha256(salt + spelt(value)).digest()[:8], "big") < bound
+        return int.from_bytes(hashlib.sha256(salt + spelt(_as_text(value))).digest()[:8], "big") < bound
 
     labels = [
         f"train_test_split({side}, {test_size}, key={name_of(key) if callable(key) else key}, seed={seed})"
@@ -162,7 +179,12 @@ def split_by_key(node: Node, key: Any, test_size: Any, seed: int) -> tuple[Node,
     if node.length in (None, ENDLESS):
 
         def in_test(*items: Any) -> bool:
-            return is_test(key(*items) if callable(key) else (items[0] if isinstance(key, str) else items)[key])
+            if callable(key) or isinstance(key, int):
+                return is_test(key(*items) if callable(key) else items[key])
+            names = [key] if isinstance(key, str) else key
+            if absent := [name for name in names if name not in items[0]]:
+                raise unknown("column", absent[0], items[0])
+            return is_test(items[0][key] if isinstance(key, str) else tuple(items[0][name] for name in names))
 
         train, test = Filter(node, lambda *items: not in_test(*items)), Filter(node, in_test)
         train.label, test.label = labels

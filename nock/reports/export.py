@@ -72,8 +72,14 @@ def _all_splits(info: DatasetInfo, folder: Path, format: str) -> dict[str, str]:
 def _card(info: DatasetInfo, files: dict[str, str]) -> str:
     import yaml
 
-    # The Hub allows only letters, digits and '_' in a split's name.
-    listed = [{"split": re.sub(r"\W", "_", split), "path": file} for split, file in files.items()]
+    # The Hub allows only letters, digits and '_' in a split's name, and cannot load a split with no rows.
+    listed = [
+        {"split": re.sub(r"\W", "_", split), "path": file}
+        for split, file in files.items()
+        if info.splits[split].num_examples
+    ]
+    if odd := [split for split in files if re.search(r"\W", split)]:
+        messages.say(f"The Hub spells a split with '_' for any other sign, so the README renames {', '.join(odd)}.")
     header: dict[str, Any] = {"pretty_name": info.name, "configs": [{"config_name": "default", "data_files": listed}]}
     sizes = "".join(f"\n| {split} | {info.splits[split].num_examples:,} |" for split in files)
     credits = {"Homepage": info.homepage, "Licence": info.license, "Citation": info.citation}
@@ -95,7 +101,8 @@ def _write_lines(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_spelt, separators=(",", ":")).encode
     lost = 0
     with open(path, "w", encoding="utf-8", newline="\n") as file:
-        for batch in batches:
+        spelt = pa.schema(map(_without_nanoseconds, schema))
+        for batch in (batch.cast(spelt) for batch in batches):
             for start in range(0, len(batch), 256):
                 for row in batch.slice(start, 256).to_pylist():
                     try:
@@ -105,6 +112,18 @@ def _write_lines(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch
                     file.write(line + "\n")
     if lost:
         messages.say(f"JSON has no NaN or infinity, so {lost:,} rows have null in their place. Parquet keeps them.")
+
+
+def _without_nanoseconds(field: pa.Field) -> pa.Field:
+    """Python's own times cannot hold them, so they become text."""
+    kind = field.type
+    if pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(_without_nanoseconds(kind.value_field)))
+    if pa.types.is_fixed_size_list(kind):
+        return field.with_type(pa.list_(_without_nanoseconds(kind.value_field), kind.list_size))
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_without_nanoseconds, kind)))
+    return field.with_type(pa.large_string()) if getattr(kind, "unit", "") == "ns" else field
 
 
 def _spelt(value: Any) -> str:

@@ -226,3 +226,34 @@ def test_imdb_compresses_to_two_fifths(real, tmp_path):
     splits, info = nock.load("imdb_reviews", with_info=True)
     nock.save(splits, tmp_path, compression="zstd")
     assert nock.builder(tmp_path).info.dataset_size < 0.4 * info.dataset_size
+
+
+def test_a_list_of_several_kinds_keeps_its_values(tmp_path):
+    rows = Dataset.from_arrays(n=np.arange(2))
+    nock.save(rows.assign(a=[1, "007"], b=[1.5, "1e3"]), tmp_path / "mixed")
+    assert [(row["a"], row["b"]) for row in nock.load(tmp_path / "mixed", "train")] == [(1, 1.5), ("007", "1e3")]
+    large = rows.assign(a=[2**53 + 1, 0.5])
+    assert int(large[0]["a"]) == 2**53 + 1
+    with pytest.raises(nock.NockError, match="9007199254740993"):
+        nock.save(large, tmp_path / "large")
+
+
+def test_the_same_rows_take_a_new_description(tmp_path):
+    for description in ("first", "second", None):
+        nock.save(Dataset.from_arrays(n=np.arange(2)), tmp_path / "saved", description=description)
+    assert nock.builder(tmp_path / "saved").info.description == "second"
+
+
+def test_an_export_keeps_nanoseconds_and_declares_no_empty_split(tmp_path, cli):
+    rows = Dataset.from_arrays(t=np.array(["2020-01-01T00:00:00.123456789"], "M8[ns]"))
+    nock.save({"train": rows, "none": rows.take(0)}, tmp_path / "saved")
+    cli("export", tmp_path / "saved", tmp_path / "out", "--format", "jsonl")
+    assert np.datetime64(json.loads((tmp_path / "out" / "train.jsonl").read_text())["t"]) == rows[0]["t"]
+    assert "split: none" not in (tmp_path / "out" / "README.md").read_text()
+
+
+def test_what_a_decoder_gives_is_saved(tmp_path):
+    files = {"1.jpg": picture(size=(200, 150), form="JPEG")}
+    rows = nock.load(write(tmp_path / "photos", files), "train", decoders={"image": nock.decode.Resize(20)})
+    nock.save(rows, tmp_path / "saved")
+    assert plain(nock.load(tmp_path / "saved", "train")[0]) == plain(rows[0])

@@ -307,3 +307,54 @@ def test_a_wide_table_is_one_matrix(tmp_path, name, content):
         "id": ["x", "y"],
         "kind": [0, 1],
     }
+
+
+@pytest.mark.parametrize("line", ["1 0.5 0.5 0.5 0.5\r\n", "1\t0.5\t0.5\t0.5\t0.5\n", "1.0 .5 .5 5e-1 0.5 \n"])
+def test_yolo_is_recognised_however_its_lines_are_spelt(tmp_path, line):
+    (row,) = nock.load(write(tmp_path / "own", {"images/1.jpg": picture(), "labels/1.txt": line * 2}), "train")
+    assert plain(row["objects"]) == {"bbox": [[0.25, 0.25, 0.75, 0.75]] * 2, "label": [1, 1]}
+
+
+@pytest.mark.parametrize("line", ["valid: images/b", "val: /content/data/images/b", "val: C:\\data\\images\\b"])
+def test_a_yolo_split_is_found_under_another_name_or_another_machines_path(tmp_path, line):
+    files = {f"images/{part}/1.jpg": picture() for part in "ab"} | {"labels/a/1.txt": "0 0.5 0.5 0.5 0.5"}
+    files |= {"data.yaml": f"names: own.names\ntrain: images/a\n{line}\n", "own.names": "cat\n"}
+    splits = nock.load(write(tmp_path / "own", files))
+    assert {name: rows[0]["image/filename"][-7:] for name, rows in splits.items()} == {
+        "train": "a/1.jpg",
+        "val": "b/1.jpg",
+    }
+    assert splits["val"].features["objects"]["label"].names == ["cat"]
+
+
+def coco_of(folder, names, present, categories=("cat",), **annotation):
+    paper = {
+        "images": [{"id": n, "file_name": name} for n, name in enumerate(names)],
+        "categories": [{"id": n, "name": name} for n, name in enumerate(categories)],
+        "annotations": [{"id": 1, "image_id": 0, "category_id": 0, "bbox": [1, 1, 5, 4], **annotation}],
+    }
+    return write(folder, {"a.json": json.dumps(paper)} | dict.fromkeys(present, picture(size=(60, 40))))
+
+
+def test_a_missing_picture_does_not_give_its_boxes_to_a_namesake(tmp_path):
+    with pytest.raises(nock.NockError, match="a/1.jpg"):
+        nock.load(coco_of(tmp_path / "own", ["a/1.jpg", "b/1.jpg"], ["b/1.jpg"]))
+
+
+def test_coco_as_loose_tools_write_it(tmp_path, capsys):
+    loose = {"iscrowd": "0", "area": None, "category_id": 2, "segmentation": [[[10, 5], [30, 5], [30, 15], [10, 15]]]}
+    rows = nock.load(coco_of(tmp_path / "own", ["1.jpg"], ["1.jpg"], ["dog", "cat", "dog"], **loose), "train")
+    found = rows[0]["objects"]
+    assert plain([found["is_crowd"], found["area"], found["label"]]) == [[False], [20], [1]]
+    assert found["mask"][0].sum() == 200 and "share a name" in capsys.readouterr().err
+
+
+def test_masks_shrink_with_their_pictures(tmp_path):
+    files = {"images/1.jpg": picture(size=(60, 40)), "masks/1.png": png(np.arange(2400).reshape(40, 60) % 7 // 6 * 9)}
+    (row,) = nock.load(write(tmp_path / "own", files), "train", features={"image": features.Image(max_side=30)})
+    assert row["image"].shape[:2] == row["mask"].shape[:2] == (20, 30) and np.unique(row["mask"]).tolist() == [0, 9]
+
+
+def test_common_voice_quotes_nothing(tmp_path):
+    files = {"clips/1.wav": sound([1]), "train.tsv": 'client_id\tpath\tsentence\nx\t1.wav\t"Quoted"\n'}
+    assert nock.load(write(tmp_path / "own", files), "train")[0]["sentence"] == '"Quoted"'

@@ -56,3 +56,11 @@ def test_added_columns_do_not_clash_with_those_of_json_lines(tmp_path):
     write(tmp_path, {"year=2020/a.jsonl": '{"path": "x"}\n', "year=2021/a.jsonl": '{"path": "y"}\n'})
     expected = {"path": ["x", "y"], "year": [2020, 2021], "file_path": ["year=2020/a.jsonl", "year=2021/a.jsonl"]}
     assert plain(nock.load(tmp_path, "train", with_path=True)[:]) == expected
+
+
+@pytest.mark.parametrize("mark", ["-1", "NA"])
+def test_a_mark_of_no_label_in_a_new_file_is_no_class(tmp_path, mark):
+    folder = write(tmp_path / "rows", {"a.csv": "x,y\n" + "1,0\n2,1\n" * 10})
+    nock.load(folder, label="y")
+    rows = nock.load(write(folder, {"b.csv": f"x,y\n3,{mark}\n"}), "train", label="y")
+    assert rows[20]["y"] == -1 and rows.features["y"].names == ["0", "1"]

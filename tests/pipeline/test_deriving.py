@@ -1,3 +1,4 @@
+import hashlib
 import json
 import math
 
@@ -160,4 +161,33 @@ def test_no_row_changes_sides_as_the_data_grows():
     )
     assert test_part(small) == test_part(small.filter(bool)) == test_part(large) & set(range(2000))
     assert 350 < len(test_part(small)) < 450
-    assert sorted(test_part(small))[:5] == [1, 5, 6, 24, 33]
+    by_hand = [n for n in range(2000) if hashlib.sha256(b"0:s%d" % n).digest() < bytes([0x33] * 8)]
+    assert sorted(test_part(small)) == by_hand
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_gaps_go_last_within_lists_and_in_each_of_several_columns(descending, tmp_path):
+    rows = Dataset.from_arrays(n=np.arange(4), a=np.array([3, math.nan, 1, 1]), b=[0, 0, None, 2])
+    assert rows.sort(["a", "b"], descending)[:]["n"].tolist() == ([0, 3, 2, 1] if descending else [3, 2, 0, 1])
+    lists = Dataset.from_arrays(n=np.arange(3), a=[[2], None, [1, 2]]).cache()
+    assert lists.sort("a", descending)[:]["n"].tolist() == ([0, 2, 1] if descending else [2, 0, 1])
+
+
+@pytest.mark.parametrize("narrow, wide", [(np.int64, object), ("M8[s]", "M8[ns]"), ("m8[s]", "m8[us]")])
+def test_no_row_changes_sides_when_its_key_gets_a_wider_type(narrow, wide):
+    ids = np.arange(100).astype(narrow)
+    before, after = (
+        Dataset.from_arrays(id=keys, n=np.arange(100)).train_test_split(0.5, key="id")[1][:]["n"].tolist()
+        for keys in (ids, ids.astype(str).astype(object) if wide is object else ids.astype(wide))
+    )
+    assert before == after
+
+
+def test_a_stream_splits_by_several_columns_as_a_table_does():
+    rows = Dataset.from_arrays(a=np.arange(40), b=np.arange(40) % 3)
+    stream = rows.filter(lambda row: True)
+    assert plain(list(stream.train_test_split(0.5, key=["a", "b"])[1])) == plain(
+        list(rows.train_test_split(0.5, key=["a", "b"])[1])
+    )
+    with pytest.raises(nock.NockError, match="'no'"):
+        list(stream.train_test_split(0.5, key="no")[1])

@@ -76,7 +76,9 @@ def kind_of(values: Any, spec: Any, meaning: Any, keeps_tuples: bool, path: tree
         ]
         return Kind("tuple" if isinstance(branch, tuple) else "dict", (), tuple(fields), has_gaps=has_gaps)
     present = [value for value in as_rows(values) if value is not None]
-    if isinstance(spec, Spec):
+    # A list that a user gave may mix kinds or hold lists, and its spec then says too little.
+    types = {str, int, float, list} & set(map(type, present))
+    if isinstance(spec, Spec) and (is_json(spec) or spec.shape or (len(types) < 2 and list not in types)):
         kind = _declared(spec, present)
     else:
         seen = map(_of_value, {_form(value): value for value in present}.values())

@@ -127,8 +127,9 @@ def _stored_row(feature: Feature, row: Any) -> Any:
     """A picture that no function has changed is copied as its file, and is not encoded again."""
     if type(row) is Deferred and row.block.stored:
         stored, reader = row.block.stored
-        if reader is feature or (reader.as_declared() is reader and reader == feature):
+        is_same = reader is feature or (isinstance(reader, type(feature)) and reader == feature)
+        if reader is feature or (is_same and reader.as_declared() is reader):
             return stored
-        if reader == feature and (files := reader.as_files(stored)) is not None:  # It has not been checked yet.
+        if is_same and (files := reader.as_files(stored)) is not None:  # It has not been checked yet.
             return feature.encode_column(files)
     return feature.encode_column([resolved(row)])

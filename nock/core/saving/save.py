@@ -15,7 +15,7 @@ from nock.core.prepare.examples import check_split
 from nock.core.prepare.fingerprint import Fingerprint
 from nock.core.saving import describing, dividing, kinds
 from nock.core.saving.layout import Layout
-from nock.core.saving.writing import Job, write_all
+from nock.core.saving.writing import UNSEEN, Job, write_all
 from nock.errors import InvalidTypeError, InvalidValueError, StorageError, brief
 from nock.features import serial
 from nock.pipeline.dataset import Dataset, describe, node_of
@@ -65,7 +65,9 @@ def save(
     with locks.hold(folder.location, folder.location) if folder.is_local else contextlib.nullcontext():
         before = manifest.read(folder)
         if not append and staging and before and before.get("saved") == staging:
-            return messages.say(f"{folder} holds these rows already.")
+            if description not in (None, before["description"]):
+                manifest.commit(folder, lambda stored: {**(stored or before), "description": description})
+            return messages.say(f"{folder} holds the rows of the same data and code already. {UNSEEN}")
         _check_room(folder, before, append)
         job = Job(folder, staging, False, size, compression, before and serial.from_json(before["features"]))
         parts = {

@@ -31,6 +31,7 @@ from nock.system.folders import Folder
 
 _CHUNK_BYTES = 8 << 20
 _NOTE_SECONDS = 5
+UNSEEN = "If that code reads files that have changed since, delete the folder and run it again."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,6 +178,7 @@ class _Part:
                 self.shards, self.waiting, self.cursor = shards, waiting, note["cursor"]
                 self.kind = kinds.from_json(note["kind"])
                 self.layout = Layout(self.kind, self.job.is_cache)
+                messages.say(f"Going on with {self.stem} in {self.job.folder}, which the same code began. {UNSEEN}")
         self._new_writer()
         if self.waiting:
             self.writer.add(read_shard(self.job.folder, self.waiting))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nock.features.feature import Feature
 from nock.features.registry import register
 from nock.features.types.class_label import ClassLabel
 from nock.features.types.image import Image
@@ -43,6 +44,10 @@ class LabeledImage(Image):
     def names(self) -> list[str]:
         return self._labels.names
 
+    def beside(self, others: list[Feature]) -> None:
+        super().beside(others)
+        shrink_with(self, others)
+
     def encode_example(self, value: Any) -> Any:
         return super().encode_example(
             value.astype(self._dtype) if getattr(value, "dtype", None) == np.dtype(bool) else value
@@ -66,3 +71,10 @@ class LabeledImage(Image):
 
     def shown_as(self, value: Any) -> tuple[str, Any] | None:
         return ("mask", value[:, :, 0]) if value.shape[2] == 1 else super().shown_as(value)
+
+
+def shrink_with(mask: LabeledImage, others: Iterable[Feature]) -> None:
+    """A mask must keep the size of its picture."""
+    sides = {each.max_side for each in others if type(each) is Image}
+    if len(sides) == 1 and None not in sides and not mask.max_side and mask.shape[:2] == (None, None):
+        mask.max_side = sides.pop()

@@ -6,6 +6,7 @@ import functools
 import json
 import posixpath
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -137,8 +138,14 @@ class _Coco:
         """Gives the pictures that are missing."""
         split, absent = _split_of(paper), []
         rows: dict[Any, Any] = {}
+        found = {image["file_name"]: self._find(paper, split, image["file_name"]) for image in document["images"]}
+        claims = Counter(entry.path for entry in found.values() if entry)
         for image in document["images"]:
-            if (entry := self._find(paper, split, image["file_name"])) is None:
+            entry = found[image["file_name"]]
+            # a/1.jpg may be found as b/1.jpg, unless the file lists that one too.
+            if entry and claims[entry.path] > 1 and not _is_at(entry, image["file_name"]):
+                entry = None
+            if entry is None:
                 absent.append(f"{paper.name}: {image['file_name']}")
             elif image["id"] in rows:
                 raise InvalidValueError(f"{paper} gives two pictures the id {image['id']!r}.")
@@ -149,8 +156,11 @@ class _Coco:
             self.report.notes[f"absent {paper}"] = f"Left out {paper.name}, since none of its pictures is here."
             return []
         names = {each["id"]: str(each["name"]) for each in document.get("categories") or ()}
-        for number, name in names.items():
+        numbers = {name: number for number, name in names.items()}
+        for name, number in numbers.items():
             self.classes.setdefault(name, number)
+        if len(numbers) < len(names):
+            self.report.notes["namesakes"] = "Categories that share a name are one class."
         taken = {key for key, row in rows.items() if row and "objects" in row}
         for each in document.get("annotations") or ():
             if each["image_id"] not in rows or ("category_id" in each and each["category_id"] not in names):
@@ -173,10 +183,9 @@ class _Coco:
         return absent
 
     def _find(self, paper: Entry, split: str, given: str) -> Entry | None:
-        name = composed(given).replace("\\", "/").removeprefix("./").casefold()
-        found = self.by_name.get(posixpath.basename(name), [])
+        found = self.by_name.get(posixpath.basename(_plain(given)), [])
         for is_likely in (
-            lambda entry: f"/{composed(entry.name).casefold()}".endswith(f"/{name}"),
+            lambda entry: _is_at(entry, given),
             lambda entry: split in map(splitting.split_in, entry.name.split("/")[:-1]),
             lambda entry: entry.path.startswith(posixpath.dirname(paper.path) + "/"),
         ):
@@ -224,6 +233,14 @@ class _Coco:
         return turns if are_upright else turns | unsure
 
 
+def _plain(name: str) -> str:
+    return composed(name).replace("\\", "/").removeprefix("./").casefold()
+
+
+def _is_at(entry: Entry, given: str) -> bool:
+    return f"/{_plain(entry.name)}".endswith(f"/{_plain(given)}")
+
+
 def _objects(
     given: list[dict[str, Any]], size: tuple[int, int], turn: int, has: set[str], place: str
 ) -> list[dict[str, Any]]:
@@ -233,6 +250,7 @@ def _objects(
         try:
             mask = masks.from_segmentation(each.get("segmentation"), *size) if "mask" in has else None
             left, top, width, height = map(float, each.get("bbox") or _extent(mask))
+            is_crowd = bool(int(each.get("iscrowd") or 0))
             if min(width, height) < 0:
                 raise ValueError("its box has a negative size")
         except (ValueError, TypeError, KeyError) as error:
@@ -241,10 +259,10 @@ def _objects(
         made.append(
             {
                 "id": each.get("id", number),
-                "area": each.get("area", width * height),
+                "area": width * height if each.get("area") is None else each["area"],
                 "bbox": box,
                 "label": each["label"],
-                "is_crowd": bool(each.get("iscrowd")),
+                "is_crowd": is_crowd,
             }
         )
         if mask is not None:

@@ -22,7 +22,7 @@ def from_segmentation(given: Any, height: int, width: int) -> np.ndarray:
         return (np.arange(len(runs)) % 2 == 1).repeat(runs).reshape(width, height).T  # type: ignore[no-any-return]
     mask = np.zeros((height, width), bool)
     for polygon in given or ():
-        if len(polygon) >= 6:
+        if np.size(polygon) >= 6:
             mask |= _filled(np.reshape(polygon, (-1, 2)), height, width)
     return mask
 

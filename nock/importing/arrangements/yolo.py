@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from nock import features
-from nock.errors import InvalidValueError, brief
+from nock.errors import InvalidValueError, brief, located
 from nock.importing import splitting
 from nock.importing.arrangements import Arranged, Context, masks
 from nock.importing.entries import Entry, Item
 from nock.importing.formats.images import header_of
 from nock.system.messages import counted
 
-_IS_OBJECTS = re.compile(rb"(\xef\xbb\xbf)?(\s*\d+( +-?[01](\.\d*)?(e-\d+)?){4,} *(\r?\n|$))+\s*").fullmatch
 _SLACK = 0.01  # Tools round, so a box may reach this far past an edge.
 
 
@@ -35,16 +34,25 @@ def arrange(context: Context) -> Arranged | None:
     texts = {posixpath.splitext(each.path)[0]: each for each in entries if each.name.lower().endswith(".txt")}
     found = {each: _labels_of(each, texts) for each in entries if each.format == "image" and (texts or is_asked)}
     labels = list(filter(None, found.values()))
-    samples = [
-        each.read()[:2000].rpartition(b"\n")[0] or each.read() for each in [each for each in labels if each.size][:3]
-    ]
-    if not (is_asked or (labels and paper) or (samples and all(map(_IS_OBJECTS, samples)))):
+    samples = [each for each in labels if each.size][:3]
+    if not (is_asked or (labels and paper) or (samples and all(map(_holds_objects, samples)))):
         return None
     if not labels:
         raise InvalidValueError(
             "There are no YOLO labels here: images/…/1.jpg goes with labels/…/1.txt or with 1.txt beside it."
         )
     return _arranged(context, entries, found, paper, given)
+
+
+def _holds_objects(entry: Entry) -> bool:
+    """Whether each line is a class and four or more fractions. A keypoint's visibility goes up to 2."""
+    try:
+        lines = _lines(entry)
+    except InvalidValueError:
+        return False
+    return bool(lines) and all(
+        len(line) > 4 and line[0].is_integer() and all(-_SLACK <= each <= 2 for each in line[1:]) for line in lines
+    )
 
 
 def _settings(entry: Entry) -> dict[str, Any] | None:
@@ -82,26 +90,30 @@ def _with_splits(context: Context, entries: list[Entry], images: list[Entry], gi
     made: list[Entry] = []
     for split in ("train", "val", "test"):
         own: list[Entry] = []
-        for path in _listed(given.get(split)):
+        for path in (paths := _listed(given.get(split) or (split == "val" and given.get("valid")))):
             lists = [each for each in entries if path.endswith(".txt") and each.path.endswith(f"/{_inner(path)}")]
             named = {
                 _inner(line) for each in lists for line in each.read().decode("utf-8-sig").splitlines() if line.strip()
             }
-            own += [
-                each
-                for each in images
-                if (
-                    _ends(each.path) & named
-                    if lists
-                    else f"/{_inner(path)}/" in f"/{each.path if path[0] == '/' else each.name}".replace("//", "/")
-                )
-            ]
-        if given.get(split) and not own:
+            if lists:
+                endings = {ending for line in named for ending in _ends(line)}
+                own += [each for each in images if _ends(each.path) & named or each.name in endings]
+            else:
+                own += _under(_inner(path), images)
+        if paths and not own:
             context.report.notes[f"no {split}"] = (
-                f"There are no pictures in {given[split]}, which the YAML file gives for {split}."
+                f"There are no pictures in {', '.join(paths)}, which the YAML file gives for {split}."
             )
         made += [each._replace(split=split) for each in dict.fromkeys(own)]
     return made or splitting.with_splits(images, "image", context.report)
+
+
+def _under(folder: str, images: list[Entry]) -> list[Entry]:
+    """The path may be another machine's, so failing the whole, the longest ending of it counts."""
+    found = [each for each in images if f"/{folder}/" in f"/{each.name}" or each.path.startswith(f"/{folder}/")]
+    endings = (ending for ending in sorted(_ends(folder), key=len, reverse=True) if ending != "images")
+    shorter = ([each for each in images if each.name.startswith(f"{ending}/")] for ending in endings)
+    return found or next(filter(None, shorter), [])
 
 
 def _inner(path: str) -> str:
@@ -117,8 +129,10 @@ def _arranged(
     context: Context, entries: list[Entry], found: dict[Entry, Entry | None], paper: Entry | None, given: dict[str, Any]
 ) -> Arranged:
     report, rows = context.report, {label: _lines(label) for label in found.values() if label}
-    listing = next((each for each in entries if re.search(r"(^|/)classes\.txt$|\.names$", each.name)), None)
-    names = given.get("names") or (
+    names = given.get("names")
+    pattern = re.escape(_inner(names)) if names and isinstance(names, str) else r"classes\.txt|.*\.names"
+    listing = next((each for each in entries if re.search(f"(^|/)({pattern})$", each.name)), None)
+    names = (not isinstance(names, str) and names) or (
         listing and list(filter(None, map(str.strip, listing.read().decode("utf-8-sig").splitlines())))
     )
     if isinstance(names, dict):
@@ -130,7 +144,10 @@ def _arranged(
     )
     has_keypoints = "kpt_shape" in given
     has_masks = not has_keypoints and any(len(line) > 6 for each in rows.values() for line in each)
-    classes = features.ClassLabel(names=names or None, num_classes=count)
+    try:
+        classes = features.ClassLabel(names=names or None, num_classes=count)
+    except InvalidValueError as error:
+        raise located(error, str(paper or listing)) from None
     objects = {
         "bbox": features.BBoxFeature(),
         "label": classes,
