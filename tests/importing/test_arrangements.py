@@ -358,3 +358,11 @@ def test_masks_shrink_with_their_pictures(tmp_path):
 def test_common_voice_quotes_nothing(tmp_path):
     files = {"clips/1.wav": sound([1]), "train.tsv": 'client_id\tpath\tsentence\nx\t1.wav\t"Quoted"\n'}
     assert nock.load(write(tmp_path / "own", files), "train")[0]["sentence"] == '"Quoted"'
+
+
+def test_coco_sizes_may_be_text_and_a_box_must_be_finite(tmp_path):
+    path = coco_of(tmp_path / "own", ["1.jpg"], ["1.jpg"]) / "a.json"
+    path.write_text(path.read_text().replace('"1.jpg"', '"1.jpg", "width": "60", "height": "40"'))
+    np.testing.assert_allclose(nock.load(path.parent, "train")[0]["objects"]["bbox"], [[1 / 40, 1 / 60, 5 / 40, 0.1]])
+    with pytest.raises(nock.NockError, match="annotation 1: .* not finite"):
+        nock.load(coco_of(tmp_path / "other", ["1.jpg"], ["1.jpg"], bbox=[float("inf"), 1, 5, 4]))

@@ -205,7 +205,7 @@ class _Coco:
         for entry, row in self.rows.values():
             header = header_of(entry)
             row["size"] = size = (
-                (row["height"], row["width"]) if row.get("height") else header.size if header else (1, 1)
+                (int(row["height"]), int(row["width"])) if row.get("height") else header.size if header else (1, 1)
             )
             if not header or "objects" not in row:
                 continue
@@ -251,8 +251,8 @@ def _objects(
             mask = masks.from_segmentation(each.get("segmentation"), *size) if "mask" in has else None
             left, top, width, height = map(float, each.get("bbox") or _extent(mask))
             is_crowd = bool(int(each.get("iscrowd") or 0))
-            if min(width, height) < 0:
-                raise ValueError("its box has a negative size")
+            if min(width, height) < 0 or not np.isfinite([left, top, width, height]).all():
+                raise ValueError("its box has a negative size, or is not finite")
         except (ValueError, TypeError, KeyError) as error:
             raise InvalidValueError(f"{place}, annotation {each.get('id', number)}: {error}.") from None
         box = _turned_box(np.clip(np.array([[top, left], [top + height, left + width]]) / size, 0, 1), turn)
