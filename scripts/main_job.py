@@ -64,7 +64,7 @@ elif sys.argv[1] == "video":
 elif sys.argv[1] == "dask":
     from distributed import Client
 
-    with Client(processes=False, dashboard_address=None, host="127.0.0.1") as client:
+    with Client(processes=False, dashboard_address="127.0.0.1:0", protocol="tcp", host="127.0.0.1") as client:
         nock.save(rows, "on dask", executor=client)
     assert len(nock.load("on dask", "train")) == 100
 elif sys.argv[1]:  # These need a server, which the tests have.
