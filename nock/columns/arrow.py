@@ -6,6 +6,7 @@ Everything goes through buffers, because `pa.array` and `to_numpy` import pandas
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -175,3 +176,12 @@ def with_gaps(values: Any, valid: np.ndarray) -> Any:
     out = objects(values, len(valid))
     out[~valid] = None
     return out
+
+
+def changed_throughout(field: pa.Field, change: Callable[[pa.Field], pa.Field]) -> pa.Field:
+    """Applies `change` to the fields within large lists and structs, innermost first, and then to the field itself."""
+    if pa.types.is_large_list(field.type):
+        field = field.with_type(pa.large_list(changed_throughout(field.type.value_field, change)))
+    elif pa.types.is_struct(field.type):
+        field = field.with_type(pa.struct([changed_throughout(child, change) for child in field.type]))
+    return change(field)

@@ -38,17 +38,10 @@ def _node(feature: Any, kind: pa.DataType) -> Any:
     return {"_type": "LargeList" if pa.types.is_large_list(kind) else "List", "feature": item, **length}
 
 
-def with_file_types(field: pa.Field) -> pa.Field:
+def with_file_type(field: pa.Field) -> pa.Field:
     """Hugging Face honours an `Image` or an `Audio` only on a column of exactly its own type."""
-    kind = field.type
-    if pa.types.is_large_list(kind):
-        return field.with_type(pa.large_list(with_file_types(kind.value_field)))
-    if not pa.types.is_struct(kind):
-        return field
-    is_file = kind == pa.struct({"bytes": pa.large_binary(), "path": pa.large_string()})
-    return field.with_type(
-        pa.struct({"bytes": pa.binary(), "path": pa.string()} if is_file else map(with_file_types, kind))
-    )
+    is_file = field.type == pa.struct({"bytes": pa.large_binary(), "path": pa.large_string()})
+    return field.with_type(pa.struct({"bytes": pa.binary(), "path": pa.string()})) if is_file else field
 
 
 def with_features(schema: pa.Schema, features: Mapping[str, Any]) -> pa.Schema:

@@ -228,13 +228,7 @@ class Join:
                         )
                     items.append((file.name, file, row))
                     self._tables[id(row)] = table
-        if absent and not self.options.skip_unreadable:
-            raise InvalidValueError(
-                f"These rows name no file, or several: {some(absent)}.",
-                advice="To leave them out, pass {}.",
-                options=[("skip_unreadable", True)],
-            )
-        self.report.unreadable |= dict.fromkeys(absent, "there is no such file")
+        self.report.leave_out(absent, "These rows name no file, or several", self.options.skip_unreadable)
         return items
 
     def _without_rows(self, entries: list[Entry]) -> list[Item]:

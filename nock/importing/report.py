@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
+from nock.errors import InvalidValueError
 from nock.store.info import DatasetInfo
 from nock.system.messages import counted
 
@@ -44,6 +45,14 @@ class Report:
             alike.setdefault(name.strip().casefold(), []).append(name)
         if twins := [group for group in alike.values() if len(group) > 1]:
             self.notes["twins"] = f"These classes differ only in case or spacing, and are kept apart: {some(twins)}."
+
+    def leave_out(self, absent: list[str], problem: str, skip_unreadable: bool) -> None:
+        """Files that are named and are not there are an error, unless the user has asked to skip them."""
+        if absent and not skip_unreadable:
+            raise InvalidValueError(
+                f"{problem}: {some(absent)}.", advice="To leave them out, pass {}.", options=[("skip_unreadable", True)]
+            )
+        self.unreadable |= dict.fromkeys(absent, "there is no such file")
 
     def missing(self) -> dict[str, list[str]]:
         absent = {split: [name for name in self.classes if name not in counts] for split, counts in self.counts.items()}

@@ -42,7 +42,7 @@ def export(info: DatasetInfo, folder: Path, format: str, splits: list[str], over
 
     def as_batch(stored: Any) -> pa.RecordBatch:
         batch = arrow.to_batch(map_stored(info.features, stored, _as_files) if format == "parquet" else stored)
-        return batch.cast(pa.schema(map(hub_form.with_file_types, batch.schema)))
+        return batch.cast(pa.schema(arrow.changed_throughout(each, hub_form.with_file_type) for each in batch.schema))
 
     schema = hub_form.with_features(as_batch(info.features.join_encoded([])).schema, info.features)
     with writing(folder):
@@ -101,7 +101,7 @@ def _write_lines(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_spelt, separators=(",", ":")).encode
     lost = 0
     with open(path, "w", encoding="utf-8", newline="\n") as file:
-        spelt = pa.schema(map(_without_nanoseconds, schema))
+        spelt = pa.schema(arrow.changed_throughout(each, _without_nanoseconds) for each in schema)
         for batch in (batch.cast(spelt) for batch in batches):
             for start in range(0, len(batch), 256):
                 for row in batch.slice(start, 256).to_pylist():
@@ -117,12 +117,8 @@ def _write_lines(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch
 def _without_nanoseconds(field: pa.Field) -> pa.Field:
     """Python's own times cannot hold them, so they become text."""
     kind = field.type
-    if pa.types.is_large_list(kind):
-        return field.with_type(pa.large_list(_without_nanoseconds(kind.value_field)))
     if pa.types.is_fixed_size_list(kind):
         return field.with_type(pa.list_(_without_nanoseconds(kind.value_field), kind.list_size))
-    if pa.types.is_struct(kind):
-        return field.with_type(pa.struct(map(_without_nanoseconds, kind)))
     return field.with_type(pa.large_string()) if getattr(kind, "unit", "") == "ns" else field
 
 

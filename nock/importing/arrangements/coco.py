@@ -18,7 +18,6 @@ from nock.importing.arrangements import Arranged, Context, masks
 from nock.importing.entries import Entry, Item
 from nock.importing.formats.images import header_of
 from nock.importing.joining import composed
-from nock.importing.report import some
 from nock.system.messages import counted
 from nock.transforms import pictures
 
@@ -88,13 +87,7 @@ class _Coco:
                 raise InvalidValueError(
                     f"{paper} is not as COCO's files are: {type(error).__name__}: {error}."
                 ) from None
-        if absent and not self.options.skip_unreadable:
-            raise InvalidValueError(
-                f"These name no picture, or several: {some(absent)}.",
-                advice="To leave them out, pass {}.",
-                options=[("skip_unreadable", True)],
-            )
-        self.report.unreadable |= dict.fromkeys(absent, "there is no such file")
+        self.report.leave_out(absent, "These name no picture, or several", self.options.skip_unreadable)
         used = {entry.path for entry, _ in self.rows.values()}
         self.report.ignored += [entry.name for entry in self.found if entry.path not in used]
         names = sorted(self.classes, key=self.classes.__getitem__)

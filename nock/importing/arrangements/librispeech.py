@@ -8,11 +8,9 @@ import re
 import numpy as np
 
 from nock import features
-from nock.errors import InvalidValueError
 from nock.importing import splitting
 from nock.importing.arrangements import Arranged, Context
 from nock.importing.entries import Item
-from nock.importing.report import some
 
 
 def arrange(context: Context) -> Arranged | None:
@@ -34,13 +32,7 @@ def arrange(context: Context) -> Arranged | None:
                 items.append((sound.name, sound._replace(split=split, folder=""), others))
             else:
                 absent.append(f"{paper.name}: {key}")
-    if absent and not context.options.skip_unreadable:
-        raise InvalidValueError(
-            f"These lines name no recording: {some(absent)}.",
-            advice="To leave them out, pass {}.",
-            options=[("skip_unreadable", True)],
-        )
-    context.report.unreadable |= dict.fromkeys(absent, "there is no such file")
+    context.report.leave_out(absent, "These lines name no recording", context.options.skip_unreadable)
     context.report.ignored += [each.name for each in sounds.values()]
     items.sort(key=lambda item: splitting.order(str(item[1].split)))
     columns = {

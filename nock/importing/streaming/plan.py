@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from nock import features, kernel
+from nock.columns import arrow
 from nock.core.prepare import running
 from nock.errors import InvalidValueError
 from nock.importing import cells, huggingface, index, schemas
@@ -127,7 +128,9 @@ class StreamPlan(TablePlan):
             )
         types = {name: schemas.observed(name, pa.nulls(0, kind), trusting=True) for name, kind in own.types.items()}
         fields = {name: field.with_nullable(field.type == pa.null()) for name, field in types.items()}
-        fields |= {name: _paths_may_lack(fields[name]) for name in fields.keys() & shape.stated.keys()}
+        fields |= {
+            name: arrow.changed_throughout(fields[name], _path_may_lack) for name in fields.keys() & shape.stated.keys()
+        }
         for name, value in reader.partitions(shape.schema, schema.names).items():
             fields[name] = pa.field(name, value.type).with_nullable(not value.is_valid)
         shape.fields = {name: schemas.widened(shape.fields.get(name, field), field) for name, field in fields.items()}
@@ -265,18 +268,13 @@ class StreamPlan(TablePlan):
         return f"The options, or the size or time of one of {some(now, 5)}, have changed since."
 
 
-def _paths_may_lack(field: pa.Field) -> pa.Field:
+def _path_may_lack(field: pa.Field) -> pa.Field:
     """Hugging Face stores a picture as its bytes and a path, which is often missing."""
-    kind = field.type
-    if pa.types.is_large_list(kind):
-        return field.with_type(pa.large_list(_paths_may_lack(kind.value_field)))
-    if not pa.types.is_struct(kind):
+    if not pa.types.is_struct(field.type) or sorted(child.name for child in field.type) != ["bytes", "path"]:
         return field
-    is_file = sorted(child.name for child in kind) == ["bytes", "path"]
-    children = [
-        child.with_nullable(True) if is_file and child.name == "path" else _paths_may_lack(child) for child in kind
-    ]
-    return field.with_type(pa.struct(children))
+    return field.with_type(
+        pa.struct([each.with_nullable(True) if each.name == "path" else each for each in field.type])
+    )
 
 
 def _batches(extents: list[Extent]) -> Iterator[list[Any]]:
