@@ -10,6 +10,7 @@ def accuracy(python, script, *arguments):
     return float(re.fullmatch(r"Test accuracy: ([\d.]+)%", printed)[1])
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_network(python):
     assert accuracy(python, "mlp.py", "digits") >= 95
 

@@ -69,6 +69,7 @@ def test_values_and_gradients_match_pytorch(name, size):
         np.testing.assert_allclose(own.grad.numpy(), other.grad, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_long_chain_needs_no_recursion():
     x = y = ad.Tensor(np.float64(1), requires_grad=True)
     for _ in range(100_000):

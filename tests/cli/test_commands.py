@@ -91,6 +91,7 @@ def test_a_new_builder_passes_its_test_prepares_and_pins_its_source(cli, tmp_pat
     assert "KeyError: 'txet' (" in cli("prepare", "my_data.py", status=1).stderr
 
 
+@pytest.mark.slow
 def test_workers_write_the_bytes_that_one_process_writes(cli, tmp_path):
     write(tmp_path, {f"photos/{n % 3}/{n}.png": picture((n % 256, n // 256, 0), (2, 2)) for n in range(2100)})
     alone, together = (

@@ -90,6 +90,7 @@ def files(folder):
     return sorted(path.name for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock")
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_leaves_all_or_nothing_and_a_rerun_cleans_up(start, tmp_path):
     clean = start(tmp_path / "clean")
     clean.stdout.readline()
@@ -101,7 +102,7 @@ def test_a_kill_at_any_moment_leaves_all_or_nothing_and_a_rerun_cleans_up(start,
         folder, again = tmp_path / str(attempt - (attempt % 3 == 2)), attempt % 3 == 2
         victim = start(folder, *["--force"] * again)
         victim.stdout.readline()
-        time.sleep(rng.uniform(0, 1.1 * seconds))
+        time.sleep(rng.uniform(0, 1.1 * seconds) if attempt else 0)
         victim.kill()
         victim.communicate()
         outcomes.append(is_whole(folder))
@@ -115,6 +116,7 @@ def test_a_kill_at_any_moment_leaves_all_or_nothing_and_a_rerun_cleans_up(start,
     assert False in outcomes
 
 
+@pytest.mark.slow
 def test_eight_prepare_at_once_and_the_one_building_is_killed(start, tmp_path):
     hold, folder = tmp_path / "hold", tmp_path / "data"
     first = start(folder, HOLD=str(hold))

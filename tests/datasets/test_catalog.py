@@ -71,6 +71,7 @@ def test_real_digits_are_those_of_scikit_learn():
     )
 
 
+@pytest.mark.slow
 def test_real_reviews_and_their_subwords(facts):
     encoder = nock.builder("imdb_reviews/subwords8k").info.features["text"].encoder
     texts, (ids, info) = (

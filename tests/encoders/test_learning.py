@@ -31,6 +31,7 @@ def test_a_small_corpus_gives_what_it_can():
         learn([], 1000)
 
 
+@pytest.mark.slow
 def test_a_vocabulary_learnt_from_imdb_is_no_worse_than_the_published_one(real):
     train, test = (nock.load("imdb_reviews", split)[:]["text"] for split in ("train", "test"))
     learnt, published = learn(train, 8192), nock.builder("imdb_reviews/subwords8k").info.features["text"].encoder

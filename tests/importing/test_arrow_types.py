@@ -231,6 +231,7 @@ def repeated(count):
 
 
 @pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.slow
 def test_a_repeated_value_takes_flat_memory(tmp_path, python, nested):
     values = pa.ListArray.from_arrays(np.arange(3001, dtype=np.int32), repeated(3000)) if nested else repeated(3000)
     write(tmp_path, {"a.parquet": parquet({"x": values}, store_schema=False)})

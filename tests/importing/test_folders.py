@@ -86,6 +86,7 @@ def test_a_new_picture_is_noticed_and_nothing_is_written_beside_it(tmp_path):
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["1.png", "2.png"]
 
 
+@pytest.mark.slow
 def test_real_archives(shared):
     splits = nock.load(shared / "samples" / "cifar_folder.zip", batch_size=-1)
     assert (

@@ -45,6 +45,7 @@ def test_mixing_on_disk_gives_the_order_of_mixing_in_memory(tmp_path, monkeypatc
     assert plain(numbers(data_dir=tmp_path).as_dataset()) == in_memory
 
 
+@pytest.mark.slow
 def test_dividing_runs_first_gives_the_same_bytes_from_fewer_reads(tmp_path, monkeypatch):
     reads, blocks = [], mixing._blocks
     monkeypatch.setattr(mixing, "_blocks", lambda *arguments: reads.append(1) or blocks(*arguments))

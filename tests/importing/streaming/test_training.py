@@ -1,9 +1,11 @@
 """Shuffling, resuming and fetching, over files that are read in place."""
 
+import contextlib
 import itertools
 import json
 import os
 import pickle
+import stat
 import subprocess
 import sys
 import time
@@ -47,6 +49,17 @@ def size_of(folder):
     return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
 
 
+def size_of_cache():
+    """Measured under the cache's lock, so that nothing grows or is evicted meanwhile. A file may still be renamed."""
+    root, sizes = os.path.join(os.environ["NOCK_CACHE_DIR"], "shards"), {}
+    with locks.hold(root, root, quiet=True):
+        for path in Path(root).rglob("*"):
+            with contextlib.suppress(FileNotFoundError):
+                if stat.S_ISREG((facts := path.stat()).st_mode):
+                    sizes[facts.st_ino] = facts.st_size
+    return sum(sizes.values())
+
+
 def test_a_shuffle_picks_a_window_says_so_and_draws_from_all_over(corpus, capsys):
     batches = load(corpus).shuffle(seed=0).batch(256)
     first, second = ids(batches), ids(batches)
@@ -75,7 +88,7 @@ def test_a_pass_fetches_each_piece_about_once_within_a_small_cache(corpus, host,
     seen = []
     for batch in PIPELINES[name](load(corpus)).batch(64):
         seen += ids([batch])
-        assert len(seen) % 640 or size_of(os.environ["NOCK_CACHE_DIR"]) <= most + 20
+        assert len(seen) % 640 or 0 < size_of_cache() <= most + 20
     assert len(set(seen)) == len(seen) > 0.98 * TOTAL and host.bytes_sent() < 1.1 * size_of(tmp_path / "in")
 
 
@@ -100,8 +113,15 @@ def test_a_resume_fetches_one_window_and_goes_on_exactly(corpus, host, monkeypat
     resumed.load_state_dict(json.loads(state))
     host.bytes_sent()
     first = next(resumed)
-    time.sleep(0.2)
-    assert sum(length > 50_000 for _, _, length in host.sent) == 12 and ids([first, *resumed]) == rest
+
+    def fetched():
+        return sum(length > 50_000 for _, _, length in host.sent)
+
+    deadline = time.monotonic() + 30
+    while fetched() < 12 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    time.sleep(0.2)  # Time for a fetch too many to show.
+    assert fetched() == 12 and ids([first, *resumed]) == rest
 
 
 def test_ranks_and_mixtures(corpus):
