@@ -61,31 +61,48 @@ def gathering(data):
     which, first, second = integers(data, 3, 0, 2), integers(data, 3, 0, 9), integers(data, 3, 0, 9)
     calls = {
         "take": ((parts, which, first), (3, width)),
-        "pad": ((parts[2], first, parts[0][0]), (2, data.ConsumeIntInRange(0, 9), width)),
+        "pad_spans": ((parts, which, first, second, parts[0][0]), (3, data.ConsumeIntInRange(0, 9), width)),
         "take_spans": ((parts, which, first, second, width), (int(np.clip(second - first, 0, 9).sum()), width)),
     }
     for name, (arguments, shape) in calls.items():
-        outcomes = []
-        for module in (kernel.load("rows"), rows):
-            try:
-                getattr(module, name)(*arguments, out := np.zeros(shape, np.uint8))
-                outcomes.append(out.tobytes())
-            except (IndexError, ValueError):
-                outcomes.append(None)
-        assert outcomes[0] == outcomes[1], name
+        compare(name, arguments, [shape])
+
+
+def compare(name, arguments, shapes, dtype=np.uint8):
+    """What both give and write. `shapes` are those of the arrays that they fill."""
+    outcomes = []
+    for module in (kernel.load("rows"), rows):
+        outs = [np.zeros(shape, dtype) for shape in shapes]
+        try:
+            outcomes.append((getattr(module, name)(*arguments, *outs), [out.tobytes() for out in outs]))
+        except (IndexError, ValueError):
+            outcomes.append(None)
+    assert outcomes[0] == outcomes[1], name
+
+
+def decoding(data):
+    parts = [np.frombuffer(text(data, 9).encode(), np.uint8).copy() for _ in range(3)]
+    spans = parts, integers(data, 3, 0, 2), integers(data, 3, 0, 4), integers(data, 3, 2, 9)
+    compare("decode_spans", (*spans, data.ConsumeBool()), [])
+    compare("touch_spans", (*spans, 1), [])
+
+
+def numbering(data):
+    shape = 2, data.ConsumeIntInRange(0, 12)
+    compare("number_segments", (integers(data, 5, 0, 5), integers(data, 2, 0, 3)), [shape, shape], np.int32)
 
 
 def resizing(data):
     height, width, *size = (data.ConsumeIntInRange(1, 40) for _ in range(4))
     image = np.random.default_rng(0).integers(0, 256, (height, width, data.ConsumeIntInRange(1, 4)), np.uint8)
     found = transforms.resize(image, size, crop=(crop := data.ConsumeBool()))
-    with twin(transforms, "_pixels", pixels):
+    with twin(transforms.windows, "_pixels", pixels):
         assert (found == transforms.resize(image, size, crop=crop)).all()
 
 
 def one_input(content):
     data = atheris.FuzzedDataProvider(content)
-    data.PickValueInList([encoding, encoding, gathering, resizing])(data)
+    data.PickValueInList([encoding, encoding, gathering, decoding, numbering, resizing])(data)
 
 
 assert kernel.in_use() == "C"

@@ -22,6 +22,7 @@ class Host(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.folder, self.delay, self.url = Path(folder), delay, f"http://127.0.0.1:{self.server_port}"
         self.sent, self.script, self.has_ranges, self.token, self.commit = [], [], True, None, "a" * 40
+        self.has_suffixes, self.requests = True, 0
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -47,6 +48,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
+        self.server.requests += 1
         time.sleep(self.server.delay)
         url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if match := re.fullmatch(r"/datasets/([^/]+/[^/]+)/resolve/[^/]+/(.+)", url.path):
@@ -95,7 +97,10 @@ class _Handler(BaseHTTPRequestHandler):
         size, headers = path.stat().st_size, {"ETag": f'"{_tag(path)}"', "Accept-Ranges": "bytes"}
         if self.command == "HEAD":
             return self._answer(200, b"", headers | {"Content-Length": size})
-        asked = self.server.has_ranges and re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        wanted = self.headers.get("Range", "")
+        if self.server.has_suffixes and (last := re.fullmatch(r"bytes=-(\d+)", wanted)):
+            wanted = f"bytes={max(0, size - int(last[1]))}-"
+        asked = self.server.has_ranges and re.fullmatch(r"bytes=(\d+)-(\d*)", wanted)
         start, stop = (int(asked[1]), min(size, int(asked[2] or size) + 1)) if asked else (0, size)
         step = self.server.script.pop(0) if asked and self.server.script else None
         if isinstance(step, int):

@@ -11,9 +11,10 @@ import numpy as np
 from nock import kernel
 from nock.columns import tree
 from nock.columns.kinds import AnyColumn, Bits, Nullable, count
-from nock.columns.ragged import Ragged, copier, item_bytes, offsets_of, places_of, ragged_of
+from nock.columns.ragged import Ragged, offsets_of, places_of, ragged_of
+from nock.columns.spans import Spans, copier
 
-__all__ = ["Gatherer", "gatherer", "locate", "take"]
+__all__ = ["Gatherer", "gatherer", "locate", "span_gatherer", "take"]
 
 _rows = kernel.load("rows")
 Gatherer = Callable[[np.ndarray | None, np.ndarray], Any]
@@ -79,26 +80,50 @@ def _bit_gatherer(parts: list[Any]) -> Gatherer:
     return gather
 
 
+def span_gatherer(parts: list[Any]) -> Gatherer:
+    """A gatherer that leaves as `Spans` each column that is a plain `Ragged`, or is one field of a dict and is such."""
+    if type(parts[0]) is dict:
+        fields = [(key, _spans_or_copy([part[key] for part in parts])) for key in parts[0]]
+        return lambda which, local: {key: gather(which, local) for key, gather in fields}
+    return _spans_or_copy(parts)
+
+
+def _spans_or_copy(parts: list[Any]) -> Gatherer:
+    if not all(isinstance(part, Ragged) and part.shapes is None and type(part.values) is np.ndarray for part in parts):
+        return gatherer(parts)
+    values, kind, (begins, ends) = [part.values for part in parts], type(parts[0]), _bound_gatherers(parts)
+    copy = copier(values)
+
+    def gather(which: np.ndarray | None, local: np.ndarray) -> Spans:
+        spans = Spans(values, which, begins(which, local), ends(which, local), copy, kind)
+        spans.touch()
+        return spans
+
+    return gather
+
+
+def _bound_gatherers(parts: list[Ragged]) -> list[Gatherer]:
+    """For where each row begins, and for where it ends."""
+    return [_array_gatherer([part.offsets[side] for part in parts]) for side in (slice(-1), slice(1, None))]
+
+
 def _ragged_gatherer(parts: list[Ragged]) -> Gatherer:
-    values = [part.values for part in parts]
-    begins, ends = (_array_gatherer([part.offsets[side] for part in parts]) for side in (slice(-1), slice(1, None)))
+    values, (begins, ends) = [part.values for part in parts], _bound_gatherers(parts)
     shapes = None if parts[0].shapes is None else gatherer([part.shapes for part in parts])
     flat = all(isinstance(part, np.ndarray) for part in values)
-    copy, inner = (copier(values).take_spans, None) if flat else (None, gatherer(values))
-    sizes, width = np.array([count(part) for part in values]), item_bytes(values[0]) if flat else 0
+    copy, inner = (copier(values), None) if flat else (None, gatherer(values))
+    sizes = np.array([count(part) for part in values])
 
     def gather(which: np.ndarray | None, local: np.ndarray) -> Ragged:
         begin, end = begins(which, local), ends(which, local)
         # Damaged offsets must not get as far as sizing the result.
         if ((begin < 0) | (end < begin) | (end > sizes[0 if which is None else which])).any():
             raise IndexError("offsets out of range")
-        lengths = end - begin
-        offsets = offsets_of(lengths)
-        if copy is not None:
-            out = np.empty((offsets[-1], *values[0].shape[1:]), values[0].dtype)
-            copy(values, which, begin, end, width, out)
-        elif inner is not None:
-            out = inner(None if which is None else which.repeat(lengths), places_of(begin, offsets))
+        offsets = offsets_of(end - begin)
+        if inner is None:
+            out = Spans(values, which, begin, end, copy).end_to_end()
+        else:
+            out = inner(None if which is None else which.repeat(end - begin), places_of(begin, offsets))
         return ragged_of(out, offsets, shapes(which, local) if shapes else None, type(parts[0]))
 
     return gather

@@ -5,7 +5,7 @@ On disk there are three more kinds, which features decode before a user sees the
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nock.columns import tree
-from nock.columns.ragged import Ragged, item_bytes, offsets_of, ragged_of
+from nock.columns.ragged import Ragged, offsets_of, ragged_of, spans_of
+from nock.columns.spans import item_bytes
 
 __all__ = ["Bits", "Blobs", "Column", "Nullable", "Strings", "count", "cut", "freeze", "objects", "row_bytes"]
 
@@ -34,7 +35,7 @@ class Blobs(Ragged):
         return map(memoryview(self.values).__getitem__, map(slice, bounds, bounds[1:]))
 
     def decode(self) -> np.ndarray:
-        return objects(map(bytes, self.views()), len(self))
+        return spans_of(self.values, self.offsets).decode(is_text=False)
 
 
 class Strings(Blobs):
@@ -43,7 +44,7 @@ class Strings(Blobs):
     __slots__ = ()
 
     def decode(self) -> np.ndarray:
-        return objects(map(str, self.views(), itertools.repeat("utf-8")), len(self))
+        return spans_of(self.values, self.offsets).decode(is_text=True)
 
 
 class Bits:
@@ -116,7 +117,7 @@ def freeze(column: AnyColumn) -> AnyColumn:
 def row_bytes(column: Column) -> np.ndarray:
     """The room that each row takes in a shard."""
     if isinstance(column, (dict, tuple)):
-        return np.asarray(np.sum([row_bytes(leaf) for _, leaf in tree.leaves(column)], axis=0, dtype=np.int64))
+        return functools.reduce(np.add, [row_bytes(leaf) for _, leaf in tree.leaves(column)])
     if isinstance(column, Nullable):
         return row_bytes(column.values)
     if isinstance(column, Ragged):

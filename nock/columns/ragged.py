@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
-from nock import kernel
 from nock.columns import tree
+from nock.columns.spans import Spans
 from nock.errors import InvalidValueError, OutOfBoundsError, whole_number
 
-_rows = kernel.load("rows")
 _Self = TypeVar("_Self", bound="Ragged")
 
 
@@ -117,8 +115,7 @@ class Ragged:
         begin, end = self.offsets[rows], self.offsets[rows + 1]
         offsets, values = offsets_of(end - begin), self.values
         if isinstance(values, np.ndarray):
-            taken = np.empty((offsets[-1], *values.shape[1:]), values.dtype)
-            copier([values]).take_spans([values], None, begin, end, item_bytes(values), taken)
+            taken = Spans.within(values, begin, end).end_to_end()
         else:
             taken = values[places_of(begin, offsets)]
         return ragged_of(taken, offsets, None if self.shapes is None else self.shapes[rows], type(self))
@@ -153,10 +150,7 @@ class Ragged:
             for target, row in zip(out, self, strict=True):
                 target[tuple(map(slice, row[:width].shape))] = row[:width]
             return out
-        out = np.empty((len(lengths), width, *values.shape[1:]), values.dtype)
-        values = np.ascontiguousarray(values)
-        copier([values]).pad(values, self.offsets, fill, out)
-        return out
+        return spans_of(np.ascontiguousarray(values), self.offsets).padded(width, fill)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if len({row.shape for row in self}) > 1:
@@ -192,31 +186,24 @@ def with_shapes(rows: list[np.ndarray], dtype: Any, rank: int) -> Ragged:
     return ragged_of(values, offsets_of([row.size for row in rows]), shapes)
 
 
-def padded_batches(rows: Ragged, size: int, value: Any) -> Iterator[Any]:
+def spans_of(values: np.ndarray, offsets: np.ndarray) -> Spans:
+    return Spans.within(values, offsets[:-1], offsets[1:])
+
+
+def joined(column: Any) -> Any:
+    """`Spans` as the column that they make. Any other column stays as it is."""
+    if type(column) is not Spans:
+        return column
+    return ragged_of(column.end_to_end(), offsets_of(column.lengths), None, column.kind)
+
+
+def padded_batches(rows: Ragged | Spans, size: int, value: Any) -> Iterator[Any]:
     """`pad` of each `size` rows, with the work that they share done once."""
-    starts, values = range(0, len(rows), size), rows.values
-    if rows.shapes is not None or not isinstance(values, np.ndarray) or values.dtype.hasobject:
-        yield from (rows[start : start + size].pad(value) for start in starts)
-        return
-    values, fill, offsets = np.ascontiguousarray(values), _fill(value, values), rows.offsets
-    inner, dtype = values.shape[1:], values.dtype
-    for start, width in zip(starts, rows.lengths.reshape(-1, size).max(axis=1).tolist(), strict=True):
-        out = np.empty((size, width, *inner), dtype)
-        _rows.pad(values, offsets[start : start + size + 1], fill, out)
-        yield out
-
-
-def copier(arrays: list[np.ndarray]) -> Any:
-    """The kernel copies bytes, which suits neither objects nor strided arrays; its twin copies anything."""
-    if all(array.flags.c_contiguous and not array.dtype.hasobject for array in arrays):
-        return _rows
-    from nock.kernel import rows
-
-    return rows
-
-
-def item_bytes(array: Any) -> int:
-    return int(getattr(array, "itemsize", 1) * math.prod(array.shape[1:]))
+    if isinstance(rows, Ragged):
+        if rows.shapes is not None or not isinstance(rows.values, np.ndarray):
+            return (rows[start : start + size].pad(value) for start in range(0, len(rows), size))
+        rows = spans_of(np.ascontiguousarray(rows.values), rows.offsets)
+    return rows.padded_batches(size, _fill(value, rows.parts[0]))
 
 
 def places_of(begins: np.ndarray, offsets: np.ndarray) -> np.ndarray:

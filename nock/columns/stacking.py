@@ -12,6 +12,7 @@ import numpy as np
 from nock.columns import tree
 from nock.columns.kinds import Bits, Column, Nullable, count, freeze, objects
 from nock.columns.ragged import Ragged, as_array, offsets_of, padded_batches, ragged_of
+from nock.columns.spans import Spans
 from nock.columns.spec import Specs, is_json
 from nock.errors import InvalidValueError
 
@@ -113,7 +114,7 @@ def split(column: Column, size: int, pieces: int, *, pad: bool = False, value: A
     def pieces_of(leaf: Any) -> Iterator[Any]:
         if isinstance(leaf, np.ndarray):
             return iter(leaf.reshape(pieces, size, *leaf.shape[1:]))
-        if pad and isinstance(leaf, Ragged):
+        if pad and isinstance(leaf, (Ragged, Spans)):
             return padded_batches(leaf, size, value)
         if type(leaf) is Ragged and leaf.shapes is None and pieces > 1:
             cuts, offsets = leaf.offsets[::size], np.zeros((pieces, size + 1), np.int64)

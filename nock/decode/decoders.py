@@ -9,6 +9,7 @@ import numpy as np
 
 from nock.columns import Blobs, Column
 from nock.columns.ragged import with_shapes
+from nock.columns.spans import Spans
 from nock.columns.spec import Spec
 from nock.decode.resampling import with_new_rates
 from nock.errors import InvalidTypeError, InvalidValueError, unknown
@@ -58,6 +59,9 @@ class _Undecoded(Feature):
 
     def decode_column(self, stored: Any) -> Column:
         return self.image.as_files(stored)  # type: ignore[return-value]
+
+    def decode_spans(self, stored: Spans) -> Any:
+        return stored.decode(is_text=False) if stored.kind is Blobs else super().decode_spans(stored)
 
 
 class _Resized(Feature):

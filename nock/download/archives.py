@@ -30,6 +30,7 @@ MOST_DEPTH = 100
 _SMALL_MEMBER = 16 << 20
 _odd = re.compile(r"(^|/)\.\.?(/|$)|^/|//|\\|^\w:|^.{200}").search
 
+_CHECKSUM = re.compile(rb"[\0 ]*([0-7]+)[\0 ]*").fullmatch
 Member = tuple[str, IO[bytes] | str]  # A name, with an open file or with the name that it links to.
 
 
@@ -48,7 +49,7 @@ def kind_of(path: Path) -> str | None:
         head = file.read(512)
         if head[:4] in (b"PK\x03\x04", b"PK\x05\x06"):
             return "zip"
-        if _is_header(head):
+        if _starts_tar(head):
             return "tar"
     with open(path, "rb") as file:
         return "compressed" if compression.codec_of(file) else None
@@ -134,7 +135,15 @@ def _is_western(name: str) -> bool:
     )
 
 
-def _is_header(block: bytes) -> bool:
+def is_tar_header(block: bytes) -> bool:
+    """By its checksum. The low half of Adler-32 is one more than the sum of the bytes."""
+    if len(block) < 512 or not (digits := _CHECKSUM(block, 148, 156)):
+        return False
+    return ((zlib.adler32(block) & 0xFFFF) - 1 - sum(block[148:156]) + 256 - int(digits[1], 8)) % 65521 == 0
+
+
+def _starts_tar(block: bytes) -> bool:
+    """tarfile also knows the signed checksums of some old programs."""
     try:
         tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
     except tarfile.HeaderError:
@@ -147,12 +156,10 @@ def _tar_members(path: Path) -> Iterator[Member]:
         # tarfile spends 25 microseconds on a header. Plain small files are read here; it takes over at anything else.
         while len(header := stream.read(512)) == 512 and header[156] in b"05" and header[345] == 0:
             try:
-                size, checksum = int(header[124:135], 8), int(header[148:154], 8)
+                size = int(header[124:135], 8)
             except ValueError:
                 break
-            # The low half of Adler-32 is one more than the sum of the bytes.
-            summed = (zlib.adler32(header) & 0xFFFF) - 1 - sum(header[148:156]) + 256
-            if not 0 <= size <= _SMALL_MEMBER * (header[156] == ord("0")) or (summed - checksum) % 65521:
+            if not 0 <= size <= _SMALL_MEMBER * (header[156] == ord("0")) or not is_tar_header(header):
                 break
             name = header[:100].partition(b"\0")[0].decode("utf-8", "surrogateescape")
             name = _inside(name, path) if _odd(name) else name

@@ -122,6 +122,19 @@ def facts(url: str) -> tuple[int, str, str]:
     return size, _mark(answer), http.name_of(answer.headers, answer.url or url)
 
 
+def facts_and_tail(url: str, count: int) -> tuple[tuple[int, str, str], bytes]:
+    """With its last `count` bytes, from the same request. There are none if the server cannot count from the end."""
+    answer, body = request("GET", url, {"Range": f"bytes=-{count}"}, most=count)
+    size = size_of(answer)
+    if (
+        answer.status != 206
+        or not size
+        or answer.headers.get("Content-Range") != f"bytes {size - len(body)}-{size - 1}/{size}"
+    ):
+        return facts(url), b""
+    return (size, _mark(answer), http.name_of(answer.headers, answer.url or url)), body
+
+
 def read(url: str, start: int, stop: int, size: int, mark: str | None, headers: Mapping[str, str]) -> tuple[Any, bytes]:
     """The answer, and the bytes if it has them. With a `mark`, the file must still have it."""
     answer, body = request("GET", url, {**headers, "Range": f"bytes={start}-{stop - 1}"}, most=stop - start)

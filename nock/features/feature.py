@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from nock.columns import Column, tree
+from nock.columns.ragged import joined
+from nock.columns.spans import Spans
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, UnsupportedError, brief, whole_number
 from nock.features.serial import to_json
 
@@ -96,6 +98,13 @@ class Feature:
 
     def decode_column(self, stored: Any) -> Column:
         return stored[:]  # type: ignore[no-any-return]
+
+    def decode_spans(self, stored: Spans) -> Any:
+        """The same for rows that have not been copied yet.
+
+        One that reads them as they are stored may give them back.
+        """
+        return self.decode_column(joined(stored))
 
     def rows_per_task(self) -> int:
         """If decoding is worth doing on several cores: how many rows make one task. Otherwise 0."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from nock.core.prepare.examples import check_split
 from nock.download import hub
 from nock.errors import InvalidValueError, unknown
-from nock.importing import cards, formats, listing
+from nock.importing import cards, formats, index, listing
 from nock.importing.arrangements import Arranged, Context, coco, librispeech, stems, yolo
 from nock.importing.copies import without_copies
 from nock.importing.entries import Entry
@@ -29,6 +29,7 @@ from nock.store.location import Location
 from nock.system import messages, settings
 
 _FEW = 10
+_MANY = 100  # From so many files on, a second request for each is felt.
 
 
 class Found(NamedTuple):
@@ -42,10 +43,9 @@ class Found(NamedTuple):
 
 
 def find(location: Location, paths: dict[str | None, list[str]], options: ImportOptions, in_place: bool) -> Found:
-    report, given = (
-        Report(),
-        [(split and check_split(split), path) for split, listed in paths.items() for path in listed],
-    )
+    given = [(split and check_split(split), path) for split, listed in paths.items() for path in listed]
+    is_new = in_place and len(given) >= _MANY and not index.exists(location.folder)
+    report = Report(tails={} if is_new else None)
     threads = listing.PARALLEL_REQUESTS if in_place and any(settings.is_url(path) for _, path in given) else 1
     with ThreadPoolExecutor(threads) as pool:
         listed = (pool.map if threads > 1 else map)(

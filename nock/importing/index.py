@@ -86,6 +86,10 @@ def schema_of(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
 
 
+def exists(folder: Folder) -> bool:
+    return bool(folder.sizes().keys() & {INDEX, COUNTS})
+
+
 def read(folder: Folder, identity: str) -> Index:
     """Counting writes a file of its own, so that a job that starts meanwhile cannot undo it."""
     counted = _read(folder, COUNTS)

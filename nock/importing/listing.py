@@ -29,6 +29,7 @@ from nock.system import messages, patterns, settings
 from nock.system.buckets import reaching
 
 PARALLEL_REQUESTS = 48
+_MOST_TAILS = 10_000
 
 
 class _File(NamedTuple):
@@ -82,7 +83,7 @@ def _listed(
                 _File(url, unquote(url[len(base) :]), *each[:2]) for url, each in zip(urls, facts, strict=True)
             ], False
         if in_place or options.format == "tokens":
-            size, mark, name = ranges.facts(path)
+            size, mark, name = _facts(path, report)
             return [_File(path, _telling(Resource(path).file, name), size, mark)], True
         return [_downloaded(path, location)], True
     if (
@@ -93,6 +94,18 @@ def _listed(
         return [_downloaded(path, location)], True
     listed = _remote(path, location.root) if settings.is_url(path) else _local(path, location.root)
     return listed, len(listed) == 1 and listed[0].path == path
+
+
+def _facts(url: str, report: Report) -> tuple[int, str, str]:
+    from nock.download import ranges
+
+    name, tails = _by_suffix().get(Resource(url).file.rpartition(".")[2].lower()), report.tails
+    if tails is None or len(tails) >= _MOST_TAILS or not (name and (count := formats.known()[name].tail_bytes)):
+        return ranges.facts(url)
+    facts, tails[url] = ranges.facts_and_tail(url, count)
+    if not tails[url]:
+        report.tails = None  # The server is not asked again for what it cannot give.
+    return facts
 
 
 def one_file(path: str) -> Entry | None:

@@ -40,9 +40,8 @@ class Findings:
     notes: dict[str, str] = dataclasses.field(default_factory=dict)
     stated: dict[str, Feature] = dataclasses.field(default_factory=dict)  # What the files say that columns mean.
     bare: set[str] = dataclasses.field(default_factory=set)  # The files whose quotes are only text.
-    seen: dict[Any, Any] = dataclasses.field(
-        default_factory=dict
-    )  # What a reader would otherwise fetch for each piece.
+    seen: dict[Any, Any] = dataclasses.field(default_factory=dict)  # What each piece would otherwise fetch again.
+    tails: dict[str, bytes] = dataclasses.field(default_factory=dict)  # The ends of files that listing has fetched.
     footers: dict[str, bytes] = dataclasses.field(default_factory=dict)  # The small ones of remote Parquet files.
     matrix: list[str] = dataclasses.field(default_factory=list)  # The columns that go in the matrix.
     has_far_times: bool = False  # Whether Spark's timestamps reach past what nanoseconds can hold.
@@ -212,7 +211,7 @@ class BinaryReader(Reader):
         for batch in batches:
             for block, size in arrow_types.in_blocks(batch, 2 * CHUNK_BYTES):
                 self.check_expansion(total := total + size)
-                yield pa.table(block)
+                yield pa.Table.from_batches([block])  # `pa.table` would import pandas.
 
     def check_expansion(self, size: int) -> None:
         if size > FREE_EXPANSION + MOST_EXPANSION * self.entry.size:

@@ -38,6 +38,9 @@ class Report:
     commit: str | None = None  # Of a repository on the Hub.
     options: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that its README gives.
 
+    # The ends of remote files, by URL, if listing is to fetch them. That spares a second request for each.
+    tails: dict[str, bytes] | None = None
+
     def set_classes(self, names: list[str]) -> None:
         self.classes = names
         alike: dict[str, list[str]] = {}

@@ -27,6 +27,7 @@ enum {
     LANES = 256,            /* positions permuted together */
     AHEAD = 8,              /* rows between a prefetch and its copy */
     FAR_AHEAD = 32,         /* rows between the first touch of a page and its copy */
+    PAGE = 4096,            /* the smallest that a system has */
     WORTH_UNLOCKING = 65536 /* below this many bytes, winning the GIL back costs more than the copy */
 };
 
@@ -116,31 +117,33 @@ typedef struct {
     int64_t rows;
 } Part;
 
-static void copy_spans(const Span *spans, Py_ssize_t count, char *out) {
-    for (Py_ssize_t i = 0; i < count; i++) {
-        /* A mapped file has small pages, and looking one up takes longer than fetching a line from it. */
-        if (i + FAR_AHEAD < count) PREFETCH(spans[i + FAR_AHEAD].from);
-        if (i + AHEAD < count) {
-            const Span *next = &spans[i + AHEAD];
-            for (Py_ssize_t line = 0; line < next->bytes && line < 1024; line += 64) PREFETCH(next->from + line);
-        }
-        if (spans[i].bytes == 8) memcpy(out, spans[i].from, 8); /* labels and offsets: no call */
-        else memcpy(out, spans[i].from, spans[i].bytes);
-        out += spans[i].bytes;
-    }
+/* The spans of some rows, and the buffers that they point into. */
+typedef struct {
+    Span *spans;
+    Part *parts;
+    Py_ssize_t count, opened, bytes;
+} Found;
+
+static PyObject *release(int ok, Found *found, Py_buffer *views, int count) {
+    while (found->opened--) PyBuffer_Release(&found->parts[found->opened].view);
+    free(found->parts), free(found->spans);
+    return finish(ok, views, count);
 }
 
-/* Copies rows begin[i] to end[i] (or to begin[i] + 1) of each part named by which[i] (or of the first). */
-static int gather(PyObject *list, PyObject *which, const int64_t *begin, const int64_t *end, Py_ssize_t count,
-                  Py_ssize_t row_bytes, Py_buffer *out) {
-    if (count == 0 || row_bytes <= 0) return 1;
+/* Finds rows begin[i] to end[i] (or to begin[i] + 1) of each part named by which[i] (or of the first). */
+static int find(PyObject *list, PyObject *which, Py_buffer *begins, Py_buffer *ends, Py_ssize_t row_bytes, Found *found) {
+    const int64_t *begin = begins->buf, *end = ends ? ends->buf : NULL;
+    Py_ssize_t count = COUNT(*begins), total = PyList_Size(list), i = -1;
     Py_buffer owners = {0};
+    *found = (Found){0};
+    if (ends && ends->len != begins->len) return 0;
+    if (count == 0 || row_bytes <= 0) return 1;
     if (which != Py_None && PyObject_GetBuffer(which, &owners, PyBUF_SIMPLE) < 0) return 0;
     /* There may be thousands of parts, so only those that are read are opened. */
-    Py_ssize_t total = PyList_Size(list), opened = 0, filled = 0, i = -1;
-    Part **known = calloc(total + 1, sizeof *known), *parts = malloc((total < count ? total + 1 : count) * sizeof *parts);
-    Span *spans = malloc(count * sizeof *spans);
-    if (!known || !parts || !spans) PyErr_NoMemory();
+    Part **known = calloc(total + 1, sizeof *known);
+    found->parts = malloc((total < count ? total + 1 : count) * sizeof(Part));
+    found->spans = malloc(count * sizeof(Span));
+    if (!known || !found->parts || !found->spans) PyErr_NoMemory();
     else if (!owners.obj || COUNT(owners) == count)
         for (i = 0; i < count; i++) {
             int64_t owner = owners.obj ? ((const int64_t *)owners.buf)[i] : 0, first = begin[i];
@@ -148,63 +151,148 @@ static int gather(PyObject *list, PyObject *which, const int64_t *begin, const i
             Part *part = known[owner];
             if (!part) {
                 PyObject *item = PyList_GetItem(list, owner);
-                if (!item || PyObject_GetBuffer(item, &parts[opened].view, PyBUF_SIMPLE) < 0) break;
-                part = known[owner] = &parts[opened++];
+                if (!item || PyObject_GetBuffer(item, &found->parts[found->opened].view, PyBUF_SIMPLE) < 0) break;
+                part = known[owner] = &found->parts[found->opened++];
                 part->rows = part->view.len / row_bytes;
             }
             if (first < 0 || first > part->rows) break;
             int64_t last = end ? end[i] : first + 1;
             if (last < first || last > part->rows) break;
-            spans[i] = (Span){(const char *)part->view.buf + first * row_bytes, (last - first) * row_bytes};
-            if (spans[i].bytes > out->len - filled) break;
-            filled += spans[i].bytes;
+            found->spans[i] = (Span){(const char *)part->view.buf + first * row_bytes, (last - first) * row_bytes};
+            if (found->spans[i].bytes > PY_SSIZE_T_MAX - found->bytes) break;
+            found->bytes += found->spans[i].bytes;
         }
-    if (i == count) {
-        PyThreadState *unlocked = filled >= WORTH_UNLOCKING ? PyEval_SaveThread() : NULL;
-        copy_spans(spans, count, out->buf);
-        if (unlocked) PyEval_RestoreThread(unlocked);
-    }
-    while (opened--) PyBuffer_Release(&parts[opened].view);
     if (owners.obj) PyBuffer_Release(&owners);
-    free(known), free(parts), free(spans);
+    free(known);
+    found->count = count;
     return i == count;
+}
+
+static inline void prefetch_span(const Span *span) {
+    for (Py_ssize_t line = 0; line < span->bytes && line < 1024; line += 64) PREFETCH(span->from + line);
+}
+
+/* Asks for what the spans after the i-th will need. */
+static inline void look_ahead(const Found *found, Py_ssize_t i) {
+    /* A mapped file has small pages, and looking one up takes longer than fetching a line from it. */
+    if (i + FAR_AHEAD < found->count) PREFETCH(found->spans[i + FAR_AHEAD].from);
+    if (i + AHEAD < found->count) prefetch_span(&found->spans[i + AHEAD]);
+}
+
+static PyThreadState *unlock_for(Py_ssize_t bytes) { return bytes >= WORTH_UNLOCKING ? PyEval_SaveThread() : NULL; }
+
+static void lock_again(PyThreadState *unlocked) {
+    if (unlocked) PyEval_RestoreThread(unlocked);
+}
+
+static int copy_spans(const Found *found, Py_buffer *target) {
+    if (found->bytes > target->len) return 0;
+    PyThreadState *unlocked = unlock_for(found->bytes);
+    char *out = target->buf;
+    for (Py_ssize_t i = 0; i < found->count; i++) {
+        Span span = found->spans[i];
+        look_ahead(found, i);
+        if (span.bytes == 8) memcpy(out, span.from, 8); /* labels and offsets: no call */
+        else memcpy(out, span.from, span.bytes);
+        out += span.bytes;
+    }
+    lock_again(unlocked);
+    return 1;
 }
 
 static PyObject *take(PyObject *self, PyObject *args) {
     PyObject *parts, *which;
     Py_buffer v[2];
+    Found found;
     if (!PyArg_ParseTuple(args, "O!Oy*w*", &PyList_Type, &parts, &which, &v[0], &v[1])) return NULL;
-    Py_ssize_t count = COUNT(v[0]);
-    return finish(gather(parts, which, v[0].buf, NULL, count, count ? v[1].len / count : 0, &v[1]), v, 2);
+    Py_ssize_t row_bytes = COUNT(v[0]) ? v[1].len / COUNT(v[0]) : 0;
+    return release(find(parts, which, &v[0], NULL, row_bytes, &found) && copy_spans(&found, &v[1]), &found, v, 2);
 }
 
 static PyObject *take_spans(PyObject *self, PyObject *args) {
     PyObject *parts, *which;
     Py_buffer v[3];
     Py_ssize_t row_bytes;
+    Found found;
     if (!PyArg_ParseTuple(args, "O!Oy*y*nw*", &PyList_Type, &parts, &which, &v[0], &v[1], &row_bytes, &v[2])) return NULL;
-    return finish(v[0].len == v[1].len && gather(parts, which, v[0].buf, v[1].buf, COUNT(v[0]), row_bytes, &v[2]), v, 3);
+    return release(find(parts, which, &v[0], &v[1], row_bytes, &found) && copy_spans(&found, &v[2]), &found, v, 3);
 }
 
-static PyObject *pad(PyObject *self, PyObject *args) {
+static PyObject *touch_spans(PyObject *self, PyObject *args) {
+    PyObject *parts, *which;
+    Py_buffer v[2];
+    Py_ssize_t row_bytes;
+    Found found;
+    if (!PyArg_ParseTuple(args, "O!Oy*y*n", &PyList_Type, &parts, &which, &v[0], &v[1], &row_bytes)) return NULL;
+    if (!find(parts, which, &v[0], &v[1], row_bytes, &found)) return release(0, &found, v, 2);
+    PyThreadState *unlocked = unlock_for(found.bytes);
+    for (Py_ssize_t i = 0; i < found.count; i++) {
+        const volatile char *from = found.spans[i].from;
+        for (Py_ssize_t at = 0; at < found.spans[i].bytes; at += PAGE - (uintptr_t)(from + at) % PAGE) (void)from[at];
+    }
+    lock_again(unlocked);
+    return release(1, &found, v, 2);
+}
+
+static PyObject *pad_spans(PyObject *self, PyObject *args) {
+    PyObject *parts, *which;
     Py_buffer v[4];
-    if (!PyArg_ParseTuple(args, "y*y*y*w*", &v[0], &v[1], &v[2], &v[3])) return NULL;
-    const int64_t *offsets = v[1].buf;
+    Found found;
+    if (!PyArg_ParseTuple(args, "O!Oy*y*y*w*", &PyList_Type, &parts, &which, &v[0], &v[1], &v[2], &v[3])) return NULL;
     const char *fill = v[2].buf;
-    Py_ssize_t rows = COUNT(v[1]) - 1, item = v[2].len;
-    if (rows <= 0 || item == 0) return finish(1, v, 4);
-    Py_ssize_t width = v[3].len / rows / item * item;
+    Py_ssize_t item = v[2].len;
+    int ok = find(parts, which, &v[0], &v[1], item, &found);
+    if (!ok || !found.count) return release(ok, &found, v, 4);
+    Py_ssize_t width = v[3].len / found.count / item * item;
     int uniform = !memcmp(fill, fill + 1, item - 1);
-    int64_t first = offsets[0], limit = v[0].len / item;
-    for (Py_ssize_t row = 0; row < rows; row++) {
-        int64_t last = offsets[row + 1];
-        if (first < 0 || last < first || last > limit) return finish(0, v, 4);
-        char *out = (char *)v[3].buf + row * width;
-        Py_ssize_t used = (last - first) * item < width ? (last - first) * item : width;
-        memcpy(out, (const char *)v[0].buf + first * item, used);
+    for (Py_ssize_t i = 0; i < found.count && i < AHEAD; i++) prefetch_span(&found.spans[i]);
+    for (Py_ssize_t i = 0; i < found.count; i++) {
+        char *out = (char *)v[3].buf + i * width;
+        Py_ssize_t used = found.spans[i].bytes < width ? found.spans[i].bytes : width;
+        look_ahead(&found, i);
+        memcpy(out, found.spans[i].from, used);
         if (uniform) memset(out + used, fill[0], width - used);
         else for (; used < width; used += item) memcpy(out + used, fill, item);
-        first = last;
+    }
+    return release(1, &found, v, 4);
+}
+
+static PyObject *decode_spans(PyObject *self, PyObject *args) {
+    PyObject *parts, *which, *made = NULL;
+    Py_buffer v[2];
+    int is_text;
+    Found found;
+    if (!PyArg_ParseTuple(args, "O!Oy*y*p", &PyList_Type, &parts, &which, &v[0], &v[1], &is_text)) return NULL;
+    if (find(parts, which, &v[0], &v[1], 1, &found)) made = PyList_New(found.count);
+    for (Py_ssize_t i = 0; made && i < found.count; i++) {
+        Span span = found.spans[i];
+        look_ahead(&found, i);
+        PyObject *item = is_text ? PyUnicode_DecodeUTF8(span.from, span.bytes, NULL)
+                                 : PyBytes_FromStringAndSize(span.from, span.bytes);
+        if (!item || PyList_SetItem(made, i, item) < 0) Py_CLEAR(made);
+    }
+    Py_XDECREF(release(made != NULL, &found, v, 2));
+    return made;
+}
+
+static PyObject *number_segments(PyObject *self, PyObject *args) {
+    Py_buffer v[4];
+    if (!PyArg_ParseTuple(args, "y*y*w*w*", &v[0], &v[1], &v[2], &v[3])) return NULL;
+    const int64_t *lengths = v[0].buf, *counts = v[1].buf;
+    Py_ssize_t rows = COUNT(v[1]), width = rows ? v[2].len / 4 / rows : 0, next = 0;
+    if (v[2].len != v[3].len) return finish(0, v, 4);
+    for (Py_ssize_t row = 0; row < rows; row++) {
+        int32_t *ids = (int32_t *)v[2].buf + row * width, *positions = (int32_t *)v[3].buf + row * width, id = 0;
+        int64_t count = counts[row], room = width;
+        if (count < 0 || count > COUNT(v[0]) - next) return finish(0, v, 4);
+        while (count--) {
+            int64_t length = lengths[next++];
+            if (length < 0 || length > room) return finish(0, v, 4);
+            id += length > 0;
+            for (int32_t i = 0; i < (int32_t)length; i++) ids[i] = id, positions[i] = i;
+            ids += length, positions += length, room -= length;
+        }
+        memset(ids, 0, 4 * room), memset(positions, 0, 4 * room);
     }
     return finish(1, v, 4);
 }
@@ -214,7 +302,10 @@ static PyMethodDef methods[] = {
     {"locate", locate, METH_VARARGS, NULL},
     {"take", take, METH_VARARGS, NULL},
     {"take_spans", take_spans, METH_VARARGS, NULL},
-    {"pad", pad, METH_VARARGS, NULL},
+    {"touch_spans", touch_spans, METH_VARARGS, NULL},
+    {"pad_spans", pad_spans, METH_VARARGS, NULL},
+    {"decode_spans", decode_spans, METH_VARARGS, NULL},
+    {"number_segments", number_segments, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

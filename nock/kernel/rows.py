@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+Parts = Sequence[np.ndarray]
 ROUNDS = 8
 MIN_BITS = 6  # Feistel halves narrower than three bits mix poorly.
 
@@ -46,7 +47,7 @@ def locate(starts: np.ndarray, rows: np.ndarray, which: np.ndarray, local: np.nd
     local[:] = rows - starts[which]
 
 
-def take(parts: Sequence[np.ndarray], which: np.ndarray | None, local: np.ndarray, out: np.ndarray) -> None:
+def take(parts: Parts, which: np.ndarray | None, local: np.ndarray, out: np.ndarray) -> None:
     """`out[i] = parts[which[i]][local[i]]`. Without `which`, every row is from the first part."""
     for part, chosen in _by_part(parts, which):
         rows = local[chosen]
@@ -55,33 +56,63 @@ def take(parts: Sequence[np.ndarray], which: np.ndarray | None, local: np.ndarra
         out[chosen] = part.take(rows, axis=0) if part.flags.c_contiguous else part[rows]
 
 
-def take_spans(
-    parts: Sequence[np.ndarray],
-    which: np.ndarray | None,
-    begin: np.ndarray,
-    end: np.ndarray,
-    row_bytes: int,
-    out: np.ndarray,
-) -> None:
-    """Joins `parts[which[i]][begin[i]:end[i]]` for every i."""
-    owners = [0] * len(begin) if which is None else which.tolist()
-    filled = 0
-    for owner, first, last in zip(owners, begin.tolist(), end.tolist(), strict=True):
+def _spans(parts: Parts, which: np.ndarray | None, begin: np.ndarray, end: np.ndarray) -> list[np.ndarray]:
+    """`parts[which[i]][begin[i]:end[i]]` for every i."""
+    found = []
+    for owner, first, last in zip(
+        [0] * len(begin) if which is None else which.tolist(), begin.tolist(), end.tolist(), strict=True
+    ):
         if not (0 <= owner < len(parts) and 0 <= first <= last <= len(parts[owner])):
             raise IndexError("span out of range")
-        out[filled : filled + last - first] = parts[owner][first:last]
-        filled += last - first
+        found.append(parts[owner][first:last])
+    return found
 
 
-def pad(values: np.ndarray, offsets: np.ndarray, fill: np.ndarray, out: np.ndarray) -> None:
-    """Copies ragged rows into `out`, cut to its width or filled up to it. `fill` has the shape of `values[0]`."""
-    _check(offsets, offsets, len(values))
-    _check(np.diff(offsets), offsets, len(values))
+def take_spans(
+    parts: Parts, which: np.ndarray | None, begin: np.ndarray, end: np.ndarray, row_bytes: int, out: np.ndarray
+) -> None:
+    """Joins the spans."""
+    filled = 0
+    for span in _spans(parts, which, begin, end):
+        out[filled : (filled := filled + len(span))] = span
+
+
+def touch_spans(parts: Parts, which: np.ndarray | None, begin: np.ndarray, end: np.ndarray, row_bytes: int) -> None:
+    """Checks the spans.
+
+    In C it also reads a byte of each of their pages, so that no disk is waited for with the GIL.
+    """
+    _spans(parts, which, begin, end)
+
+
+def decode_spans(
+    parts: Parts, which: np.ndarray | None, begin: np.ndarray, end: np.ndarray, is_text: bool
+) -> list[str | bytes]:
+    """Each span of bytes as `str` or `bytes`."""
+    return [span.tobytes().decode() if is_text else span.tobytes() for span in _spans(parts, which, begin, end)]
+
+
+def pad_spans(
+    parts: Parts, which: np.ndarray | None, begin: np.ndarray, end: np.ndarray, fill: np.ndarray, out: np.ndarray
+) -> None:
+    """Copies each span to a row of `out`, cut to its width or filled up to it. `fill` has the shape of one item."""
     out[...] = fill
-    bounds = offsets.tolist()
-    for row, first, last in zip(out, bounds, bounds[1:], strict=False):
-        count = min(last - first, len(row))
-        row[:count] = values[first : first + count]
+    for row, span in zip(out, _spans(parts, which, begin, end), strict=True):
+        row[: len(span)] = span[: len(row)]
+
+
+def number_segments(lengths: np.ndarray, counts: np.ndarray, ids: np.ndarray, positions: np.ndarray) -> None:
+    """Row i has the next `counts[i]` segments. `ids` numbers from 1 those that are not empty, and `positions` counts
+    within each. Both are int32, and 0 in the rest of the row.
+    """
+    ids[...], positions[...], done = 0, 0, 0
+    for row, count in enumerate(counts.tolist()):
+        own, place = lengths[done : (done := done + count)].tolist(), 0
+        if len(own) != count or min(own, default=0) < 0 or sum(own) > ids.shape[1]:
+            raise IndexError("segment out of range")
+        for number, length in enumerate(filter(None, own), 1):
+            ids[row, place : place + length], positions[row, place : place + length] = number, np.arange(length)
+            place += length
 
 
 def _check(lows: np.ndarray, highs: np.ndarray, limit: int) -> None:
@@ -89,7 +120,7 @@ def _check(lows: np.ndarray, highs: np.ndarray, limit: int) -> None:
         raise IndexError("row out of range")
 
 
-def _by_part(parts: Sequence[np.ndarray], which: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray | slice]]:
+def _by_part(parts: Parts, which: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray | slice]]:
     if which is None:
         yield parts[0], slice(None)
     elif len(which):

@@ -12,7 +12,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import tree
-from nock.columns.ragged import Ragged
+from nock.columns.ragged import Ragged, joined
 from nock.columns.spec import Spec, Specs, map_known, varying_axes
 from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Batches, Block, Node, Pass, Request, Rows, Scan, with_history
@@ -75,7 +75,10 @@ class Batch(Node):
                     batches: Block = Batches(block[start : start + made * size], size)
                     start += made * size
                 else:
-                    held.append(block[start : start + size - filled])
+                    piece = block[start : start + size - filled]
+                    if run.takes_spans and isinstance(piece, Rows):
+                        piece = Rows(tree.map_leaves(joined, piece.columns), len(piece))
+                    held.append(piece)
                     start, filled = start + len(held[-1]), filled + len(held[-1])
                     if filled < size:
                         break

@@ -26,7 +26,7 @@ class _Joined(Table):
         self.row_bytes, self.decode_rows = max(each.row_bytes for each in tables), tables[0].decode_rows
         self._gather, self.name, self.spec = columns.gatherer(self._parts), "", tables[0].spec
 
-    def gather(self, rows: np.ndarray) -> Column:
+    def gather(self, rows: np.ndarray, as_spans: bool = False) -> Column:
         try:
             return self._decode(self._gather(*columns.locate(self.starts, rows)))
         except (ValueError, LookupError):

@@ -111,6 +111,7 @@ class Pass:
     def __init__(self, draws: dict[Randomness, tuple[int, int]], *, serial: bool = False) -> None:
         self.draws = draws
         self.serial = serial  # Only a few rows are wanted, so nothing runs ahead.
+        self.takes_spans = False  # Its reader can do without a copy of ragged rows.
         self.held: dict[Any, Any] = {}
         self._closed: list[bool] = []
 

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from nock import columns, kernel
 from nock.columns import tree
-from nock.columns.ragged import Ragged, copier, offsets_of, ragged_of
+from nock.columns.ragged import Ragged, joined, offsets_of, ragged_of, spans_of
+from nock.columns.spans import Spans
 from nock.columns.spec import Spec, Specs
 from nock.columns.tree import Element
 from nock.errors import InvalidValueError, unknown, whole_number
@@ -21,11 +23,13 @@ from nock.pipeline.mapping import in_columns_or_lists
 from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Block, Node, Pass, Request, Rows, Scan
 from nock.pipeline.pack_plans import EndToEnd, Segments, Whole
 from nock.pipeline.regrouping import Sequences, located_elements
+from nock.pipeline.reindex import reads_one_table
 from nock.pipeline.selecting import select
 from nock.pipeline.streamed import sources_of
 
-BLOCK_TOKENS = 1 << 17
+BLOCK_TOKENS = 1 << 19
 MOST_PLANNED_BYTES = 8 << 30  # Of a streamed source, which a plan would have to fetch before the first row.
+_rows = kernel.load("rows")
 _ADDED = ("segment_ids", "positions")
 
 
@@ -101,19 +105,23 @@ class Pack(Node):
             for name, each in found.items()
         }
 
-    def _of_blocks(self, blocks: list[Block]) -> dict[str, Ragged]:
+    def _of_blocks(self, blocks: list[Block]) -> dict[str, Any]:
+        """Each column is `Ragged`, or `Spans` if it was read as that."""
         if not all(isinstance(block, Rows) for block in blocks):
             rows = [self._of_element(element) for element in itertools.chain.from_iterable(blocks)]
             return {name: _joined([row[name].values for row in rows]) for name in rows[0]}
-        batch, first = self.parent.join(blocks), next(iter(blocks[0]))
+        parts: list[Any] = [block.columns for block in blocks]  # type: ignore[union-attr]
+        batch = parts[0] if len(parts) == 1 else columns.concatenate([tree.map_leaves(joined, each) for each in parts])
+        first = next(columns.unstack(tree.map_leaves(joined, columns.cut(batch, 0, 1))))
         self._of_element(first)  # It explains a wrong name.
         paths = {name: (name,) for name in self.names or ()} or {"tokens": self.sequence.path(first)}
         held = {name: tree.at(batch, path) for name, path in paths.items()}
-        return {name: rows if isinstance(rows, Ragged) else _joined(list(rows)) for name, rows in held.items()}
+        return {name: rows if isinstance(rows, (Ragged, Spans)) else _joined(list(rows)) for name, rows in held.items()}
 
-    def _lengths(self, held: dict[str, Ragged], first_row: int | np.ndarray) -> np.ndarray:
+    def _lengths(self, held: dict[str, Any], first_row: int | np.ndarray) -> np.ndarray:
         """Checks the sequences, and gives their lengths with any separator."""
-        for name, rows in held.items():
+        for name, given in held.items():
+            rows = joined(given[:1]) if type(given) is Spans else given
             kinds, values = "iubf" if self.names else "iu", rows.values
             if (
                 not isinstance(values, np.ndarray)
@@ -157,21 +165,16 @@ class Pack(Node):
 
     def _rows(self, held: dict[str, np.ndarray], lengths: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
         """Rows from the values of segments of these lengths, of which each row has `counts`."""
-        bounds = offsets_of(counts)
-        offsets = offsets_of(lengths)[bounds]
-        numbers = offsets_of(lengths > 0)
-        ids = (numbers[1:] - numbers[bounds[:-1]].repeat(counts)).astype(np.int32)
-        added = {
-            "segment_ids": ids.repeat(lengths),
-            "positions": _spans(np.arange(self.width, dtype=np.int32), np.zeros_like(lengths), lengths),
-        }
-        fills = {name: self._option(self.pad_value, name, 0) for name in held} | dict.fromkeys(added)
-        return {
-            name: values.reshape(-1, self.width)
-            if len(values) == len(counts) * self.width
-            else ragged_of(values, offsets).pad(fills[name], length=self.width)
-            for name, values in (held | added).items()
-        }
+        added = {name: np.empty((len(counts), self.width), np.int32) for name in _ADDED}
+        _rows.number_segments(lengths, counts, *added.values())
+
+        def dense(name: str, values: np.ndarray) -> Any:
+            if len(values) == len(counts) * self.width:
+                return values.reshape(-1, self.width)
+            rows: Ragged = ragged_of(values, offsets_of(lengths)[offsets_of(counts)])
+            return rows.pad(self._option(self.pad_value, name, 0), length=self.width)
+
+        return {name: dense(name, values) for name, values in held.items()} | added
 
     # By a plan
 
@@ -226,6 +229,8 @@ class Pack(Node):
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         assert self.plan
         parent = self._narrow()
+        if self.separator is None and reads_one_table(parent):
+            run = run.with_settings(takes_spans=True)
         for request in requests:
             size = max(1, BLOCK_TOKENS // self.width // request.unit) * request.unit
             for start in range(0, len(request), size):
@@ -233,20 +238,21 @@ class Pack(Node):
                 blocks = list(run.read(parent, [Request(segments.sequences, 0, len(segments.sequences))]))
                 yield Rows(self._planned(self._of_blocks(blocks), segments), len(segments.counts))
 
-    def _planned(self, held: dict[str, Ragged], segments: Segments) -> dict[str, np.ndarray]:
+    def _planned(self, held: dict[str, Any], segments: Segments) -> dict[str, np.ndarray]:
         if len(changed := np.flatnonzero(self._lengths(held, segments.sequences) != segments.whole)):
             raise InvalidValueError(
                 f"Row {segments.sequences[changed[0]]} has another length than when pack made its plan. Put what is "
                 "random in random_map, or call .cache() before pack."
             )
-        rows = {name: self._values(name, each) for name, each in held.items()}
-        values = {
-            name: _spans(each.values, each.offsets[:-1] + segments.starts, segments.lengths)
-            if self.split
-            else each.values
-            for name, each in rows.items()
-        }
+        values = {name: self._in_segments(name, rows, segments) for name, rows in held.items()}
         return self._rows(values, segments.lengths, segments.counts)
+
+    def _in_segments(self, name: str, rows: Ragged | Spans, segments: Segments) -> np.ndarray:
+        if isinstance(rows, Spans):
+            return self._values(name, joined(rows.part(segments.starts, segments.lengths))).values  # type: ignore[no-any-return]
+        whole = self._values(name, rows)
+        spans = spans_of(np.ascontiguousarray(whole.values), whole.offsets)
+        return spans.part(segments.starts, segments.lengths).end_to_end() if self.split else whole.values
 
     # As they come
 
@@ -286,9 +292,3 @@ def _widened(dtype: np.dtype) -> np.dtype:
 def _joined(rows: list[Any]) -> Ragged:
     filled = [row for row in rows if len(row)]
     return ragged_of(np.concatenate(filled or [np.zeros(0, np.int64)]), offsets_of(list(map(len, rows))))
-
-
-def _spans(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    out = np.empty(int(lengths.sum()), values.dtype)
-    copier([values]).take_spans([values], None, starts, starts + lengths, values.itemsize, out)
-    return out

@@ -11,7 +11,25 @@ from nock.columns import split, tree
 from nock.columns.ragged import Ragged
 from nock.columns.spec import Spec, Specs, varying_axes
 from nock.errors import InvalidValueError, located, unknown, whole_number
+from nock.pipeline.batching import Batch
 from nock.pipeline.node import Apply, Batches, Block, Node, Pass, Request
+from nock.pipeline.reindex import reads_one_table
+
+
+class _PaddedBatches(Batches):
+    """Each is padded only as it is wanted, so that it is still in the processor's cache when it is used."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, batches: Batches, value: Any) -> None:
+        super().__init__(batches.rows, batches.size)
+        self.value = value
+
+    def __iter__(self) -> Iterator[Any]:
+        return split(self.rows.columns, self.size, len(self), pad=True, value=self.value)
+
+    def __getitem__(self, batches: slice) -> Batches:
+        return _PaddedBatches(super().__getitem__(batches), self.value)
 
 
 class Pad(Apply):
@@ -45,13 +63,14 @@ class Pad(Apply):
         super().__init__(parent, f"pad({shown})", self._pad)
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
+        is_plain = self._plain and not self._may_have_gaps()
+        if is_plain and type(self.parent) is Batch and reads_one_table(self.parent.parent):
+            run = run.with_settings(takes_spans=True)
         for block in run.read(self.parent, requests):
-            if self._plain and isinstance(block, Batches) and not self._may_have_gaps():
-                padded = split(block.rows.columns, block.size, len(block), pad=True, value=self.pad_value)
+            if is_plain and type(block) is Batches:
+                yield _PaddedBatches(block, self.pad_value)
             else:
-                padded = map(self._pad, block)
-            for batch in padded:
-                yield [batch]
+                yield from ([self._pad(batch)] for batch in block)
 
     def _may_have_gaps(self) -> bool:
         return any(spec is None or spec.optional for _, spec in tree.leaves(self.parent.spec))

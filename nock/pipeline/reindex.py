@@ -134,3 +134,8 @@ class Pin(Node):
 
     def random_steps(self, passes: int = 1) -> Iterator[tuple[Randomness, int]]:
         return iter(())
+
+
+def reads_one_table(node: Node) -> bool:
+    """Whether its blocks are those of a source, which no step between has looked at."""
+    return all(isinstance(each, (Reindex, Pin)) or not each.parents for each in node.walk())

@@ -17,7 +17,9 @@ from nock.columns.spec import Spec, Specs
 from nock.errors import InvalidTypeError, InvalidValueError
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan
 
-BLOCK_BYTES = 1 << 20  # A block is read again soon after it is gathered, so it should fit the processor's cache.
+# A block is read again soon after it is gathered, so it should fit the processor's cache. The first ones are smaller.
+BLOCK_BYTES, FIRST_BLOCK_BYTES = 2 << 20, 256 << 10
+SAMPLED_BYTES = 16 << 20
 BLOCK_ROWS = 4096
 
 
@@ -40,8 +42,8 @@ class Table(Protocol):
     def identity(self) -> str:
         """Changes when the data does."""
 
-    def gather(self, rows: np.ndarray) -> Column:
-        """A read-only copy of these rows, decoded."""
+    def gather(self, rows: np.ndarray, as_spans: bool = False) -> Column:
+        """A read-only copy of these rows, decoded. With `as_spans`, a ragged column may be left as `Spans`."""
 
     def view(self, start: int, stop: int) -> Column:
         """Consecutive rows of one shard, without a copy where the stored form allows."""
@@ -119,8 +121,12 @@ class ArrayTable(Table):
     def _gather(self) -> columns.Gatherer:
         return columns.gatherer([self.arrays])
 
+    @functools.cached_property
+    def _gather_spans(self) -> columns.Gatherer:
+        return columns.span_gatherer([self.arrays])
+
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("_gather", "identity")}
+        return {key: value for key, value in vars(self).items() if key not in ("_gather", "_gather_spans", "identity")}
 
     @functools.cached_property
     def identity(self) -> str:
@@ -151,8 +157,8 @@ class ArrayTable(Table):
                     checksums[path, depth] = zlib.crc32(content, checksums.get((path, depth), 0))
         return f"{zlib.crc32(str(list(checksums.values())).encode()):08x}"
 
-    def gather(self, rows: np.ndarray) -> Column:
-        return self._decoded(self._gather(None, rows))
+    def gather(self, rows: np.ndarray, as_spans: bool = False) -> Column:
+        return self._decoded((self._gather_spans if as_spans and not self.decode else self._gather)(None, rows))
 
     def view(self, start: int, stop: int) -> Column:
         return self._decoded(columns.cut(self.arrays, start, stop))
@@ -264,7 +270,7 @@ class Source(Node):
         paths = [path for path, spec in tree.leaves(self.spec) if spec.variable]
         if not paths or self.length == 0 or self.batched:
             return []
-        most = 16 if self.table.decode_rows else max(16, min(1024, 16 * BLOCK_BYTES // max(1, self.table.row_bytes)))
+        most = 16 if self.table.decode_rows else max(16, min(1024, SAMPLED_BYTES // max(1, self.table.row_bytes)))
         rows = self._first_rows(most)
 
         def size(row: Any) -> tuple[int, list[int]]:
@@ -298,26 +304,27 @@ class Source(Node):
         tasks = (request.rows[start : start + size] for request in requests for start in range(0, len(request), size))
         return workers.in_order(self._gather, tasks, run, self, kernel.cores())
 
-    def _gather(self, rows: np.ndarray) -> Rows:
-        return Rows(self.table.gather(rows), len(rows))
+    def _gather(self, rows: np.ndarray, as_spans: bool = False) -> Rows:
+        return Rows(self.table.gather(rows, as_spans), len(rows))
 
     def _blocks(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
-        table = self.table
-        fitting = min(BLOCK_ROWS, BLOCK_BYTES // max(1, table.row_bytes))
-        if table.is_remote or not getattr(
-            table, "is_mapped", True
-        ):  # A block should not need more shards at once than its rows' neighbours do.
-            fitting = min(fitting, int(table.starts[-1]) // len(table.starts))
+        table, room, most = self.table, FIRST_BLOCK_BYTES, BLOCK_ROWS
+        # A block should not need more shards at once than its rows' neighbours do.
+        if table.is_remote or not getattr(table, "is_mapped", True):
+            most = min(most, int(table.starts[-1]) // len(table.starts))
         for request in requests:
-            rows, size = request.rows, max(1, fitting // request.unit) * request.unit
-            first, last = int(rows[0]), int(rows[-1])
-            consecutive = last - first + 1 == len(rows) and bool((rows[1:] > rows[:-1]).all())
-            for start in range(0, len(rows), size):
+            rows, start = request.rows, 0
+            first = int(rows[0])
+            consecutive = rows[-1] - first + 1 == len(rows) and bool((rows[1:] > rows[:-1]).all())
+            while start < len(rows):
                 run.check()
+                fitting = min(most, room // max(1, table.row_bytes))
+                stop = min(len(rows), start + max(1, fitting // request.unit) * request.unit)
                 if consecutive:
-                    yield from self._views(first + start, min(first + start + size, last + 1))
+                    yield from self._views(first + start, first + stop)
                 else:
-                    yield self._gather(rows[start : start + size])
+                    yield self._gather(rows[start:stop], run.takes_spans)
+                start, room = stop, min(BLOCK_BYTES, 4 * room)
 
     def _views(self, start: int, stop: int) -> Iterator[Block]:
         starts = self.table.starts

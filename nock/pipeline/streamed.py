@@ -132,7 +132,7 @@ class PieceShuffle(WindowShuffle):
             cuts = sorted({*range(0, len(request), step - step % request.unit), *changes.tolist(), len(request)})
             for start, stop in itertools.pairwise(cuts):
                 if given >= 2 * step * self.lanes_at_once and not run.serial:
-                    for window in np.unique(windows[start:stop]).tolist():
+                    for window in np.flatnonzero(np.bincount(windows[start:stop])).tolist():
                         self._expect(self.shards_of(window, key, following=True), epoch, run)
                 given += stop - start
                 yield request[start:stop]

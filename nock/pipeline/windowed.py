@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from nock import columns
 from nock.columns.ragged import offsets_of
 from nock.errors import InvalidValueError
 from nock.pipeline import order
@@ -67,11 +68,11 @@ class WindowShuffle(Shuffle):
         shards, starts, edges = self.windows(key)
         windows = edges.searchsorted(positions, "right") - 1
         mixed = np.empty_like(positions)
-        for window in np.unique(windows).tolist():
+        for window in np.flatnonzero(np.bincount(windows)).tolist():
             chosen, (first, last) = windows == window, edges[window : window + 2].tolist()
             mixed[chosen] = first + order.permute(positions[chosen] - first, last - first, *key, window)
-        places = starts.searchsorted(mixed, "right") - 1
-        return self.starts[shards[places]] + mixed - starts[places]  # type: ignore[no-any-return]
+        places, local = columns.locate(starts, mixed)
+        return self.starts[shards[0 if places is None else places]] + local  # type: ignore[no-any-return]
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:
         return super().read(requests if run.serial else self._announced(requests, run), run)

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from nock import columns
 from nock.columns import Column, arrow, tree
-from nock.columns.ragged import offsets_of
+from nock.columns.ragged import joined, offsets_of
 from nock.errors import InvalidValueError, NockError, located
 from nock.features.types.containers import FeaturesDict
 from nock.store import shard_cache
@@ -139,14 +139,14 @@ class StreamedTable(StoredTable):
     def lengths(self, pieces: list[int]) -> np.ndarray:
         return np.array([loaded.starts[-1] for loaded in self._holder.get(pieces)], np.int64)
 
-    def gather(self, rows: np.ndarray) -> Column:
+    def gather(self, rows: np.ndarray, as_spans: bool = False) -> Column:
         last = self._state and self._state[1][0]
         if self.is_mapped and last and last[1][-1] == self.starts[-1]:  # Every piece is at hand.
             self._check(list({int(self.starts.searchsorted(rows[0], "right")) - 1, *range(len(self.shares))[:8]}))
             with contextlib.suppress(ValueError, LookupError):
-                return self._decoded(last[2](*columns.locate(last[1], rows)))
-        which = self.starts.searchsorted(rows, "right") - 1
-        return self.gather_from(which, rows - self.starts[which])
+                return self._decoded(last[2](*columns.locate(last[1], rows)), as_spans)
+        which, local = columns.locate(self.starts, rows)
+        return self.gather_from(np.zeros_like(rows) if which is None else which, local)
 
     def view(self, start: int, stop: int) -> Column:
         index = int(self.starts.searchsorted(start, "right")) - 1
@@ -212,14 +212,14 @@ class StreamedTable(StoredTable):
         loaded, firsts = self._holder.get(pieces), np.full(len(self.shares), -1)
         firsts[pieces] = offsets_of([each.starts[-1] for each in loaded])[:-1]
         parts = [part for each in loaded for part in each.parts]
-        return firsts, offsets_of(list(map(columns.count, parts))), columns.gatherer(parts)
+        return firsts, offsets_of(list(map(columns.count, parts))), columns.span_gatherer(parts)
 
     def _in_turns(self, which: np.ndarray, local: np.ndarray, needed: np.ndarray) -> Any:
         """Rows from all over the source are read a few pieces at a time, so that memory stays flat."""
         turns = needed.searchsorted(which) // (2 * LEAST_AHEAD)
         places = [np.flatnonzero(turns == turn) for turn in range(turns.max() + 1)]
-        joined = columns.concatenate([self._stored(which[chosen], local[chosen]) for chosen in places])
-        return columns.take(joined, np.concatenate(places).argsort())
+        copies = [tree.map_leaves(joined, self._stored(which[chosen], local[chosen])) for chosen in places]
+        return columns.take(columns.concatenate(copies), np.concatenate(places).argsort())
 
 
 def _load(origin: Origin, shares: Sequence[Share], names: list[str], index: int) -> tuple[_Loaded, int]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import Column, tree
-from nock.columns.ragged import Ragged, offsets_of
+from nock.columns.ragged import Ragged, joined, offsets_of
 from nock.columns.spec import Specs
 from nock.errors import DamagedDataError, InvalidValueError, NotPreparedError, StorageError, whole_number
 from nock.features.feature import Feature
@@ -176,10 +176,10 @@ class StoredTable(Table):
         rows = "".join(f"{shard.sha256}{start}:{stop}" for shard, start, stop in self._shards.pieces)
         return f"{zlib.crc32(rows.encode()):08x}"
 
-    def gather(self, rows: np.ndarray) -> Column:
+    def gather(self, rows: np.ndarray, as_spans: bool = False) -> Column:
         which, local = columns.locate(self.starts, rows)
         try:
-            return self._decoded(self._shards.gather(which, local))
+            return self._decoded(self._shards.gather(which, local), as_spans)
         except (DamagedDataError, StorageError):
             raise
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -215,8 +215,11 @@ class StoredTable(Table):
     def stored_parts(self) -> tuple[list[Any], Callable[[Any], Column]]:
         return [self._shards.columns(index) for index in range(len(self._shards.pieces))], self._decoded
 
-    def _decoded(self, stored: Any) -> Column:
-        return self._shaped(columns.freeze(self._features.decode_column(stored)))  # type: ignore[no-any-return]
+    def _decoded(self, stored: Any, as_spans: bool = False) -> Column:
+        fields = self._features.decode_column(stored)
+        return self._shaped(  # type: ignore[no-any-return]
+            columns.freeze(fields if as_spans else {name: joined(each) for name, each in fields.items()})
+        )
 
     def select(self, names: list[str]) -> Table:
         other = copy.copy(self)

@@ -77,7 +77,7 @@ class LocalShards:
 
     def gather(self, which: np.ndarray | None, local: np.ndarray) -> Any:
         if self._gather is None:
-            self._gather = columns.gatherer([self.columns(index) for index in range(len(self.pieces))])
+            self._gather = columns.span_gatherer([self.columns(index) for index in range(len(self.pieces))])
         return self._gather(which, local)
 
     def expect(self, indices: Iterable[int]) -> None:
@@ -109,12 +109,12 @@ class RemoteShards(LocalShards):
 
     def gather(self, which: np.ndarray | None, local: np.ndarray) -> Any:
         if self._gather is None and self._holder.bytes == self._bytes:  # The cache holds them all.
-            self._gather, self.is_at_hand = columns.gatherer(self._holder.get(range(len(self.pieces)))), True
+            self._gather, self.is_at_hand = columns.span_gatherer(self._holder.get(range(len(self.pieces)))), True
         if self._gather is not None:
             return self._gather(which, local)
         needed, among = (np.zeros(1, np.int64), None) if which is None else np.unique(which, return_inverse=True)
         parts = self._holder.get(needed.tolist())
-        return columns.gatherer(parts)(None if among is None else among.astype(np.int64), local)
+        return columns.span_gatherer(parts)(None if among is None else among.astype(np.int64), local)
 
     def expect(self, indices: Iterable[int]) -> None:
         self._holder.expect(indices)

@@ -54,17 +54,45 @@ def test_take(places, width):
     both("take", lambda: np.empty((len(places), width), np.uint8), parts, which, local)
 
 
-@given(st.lists(st.integers(-1, 11), min_size=1, max_size=6), st.integers(0, 5), st.booleans())
-def test_pad(offsets, width, rising):
-    bounds = np.array(sorted(offsets) if rising else offsets)
-    if len(bounds) > 1:
-        both(
-            "pad",
-            lambda: np.empty((len(bounds) - 1, width), np.int32),
-            np.arange(10, dtype=np.int32),
-            bounds,
-            np.array(7, np.int32),
-        )
+spans = st.lists(st.tuples(st.integers(-1, 2), st.integers(-1, 9), st.integers(0, 4)), min_size=1, max_size=5)
+good_spans = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 4), st.integers(0, 4)), min_size=1, max_size=40)
+
+
+def bounds(places):
+    which, begin, lengths = np.array(places, np.int64).T.copy()
+    return which, begin, begin + lengths
+
+
+@given(spans | good_spans, st.integers(0, 5), st.sampled_from([0, 7]))
+def test_pad_spans(places, width, fill):
+    parts = [np.arange(8, dtype=np.int32), np.arange(10, 20, dtype=np.int32)]
+    both(
+        "pad_spans", lambda: np.empty((len(places), width), np.int32), parts, *bounds(places), np.array(fill, np.int32)
+    )
+
+
+@given(spans | good_spans, st.booleans())
+def test_decode_and_touch_spans(places, is_text):
+    parts, results = [np.frombuffer(text.encode(), np.uint8) for text in ("abc\0efgh", "aaé你🙂")], []
+    for module in (kernel.load("rows"), rows):
+        for call, last in ((module.decode_spans, is_text), (module.touch_spans, 1)):
+            try:
+                results.append(call(parts, *bounds(places), last))
+            except (IndexError, UnicodeDecodeError) as error:
+                results.append(type(error))
+    assert results[:2] == results[2:]
+
+
+@given(st.lists(st.lists(st.integers(-1, 4) | st.integers(0, 2), max_size=4), min_size=1, max_size=4))
+def test_number_segments(packed):
+    lengths, counts = np.array([n for row in packed for n in row], np.int64), np.array(list(map(len, packed)))
+    shape = len(packed), 8
+    both("number_segments", lambda: np.empty(shape, np.int32), lengths, counts, np.empty(shape, np.int32))
+    ids = [np.zeros(shape, np.int32), np.ones(shape, np.int32)]
+    if min(lengths, default=0) >= 0 and max(map(sum, packed)) <= 8:
+        for module, out in zip((kernel.load("rows"), rows), ids, strict=True):
+            module.number_segments(lengths, counts, out, np.empty(shape, np.int32))
+        assert (ids[0] == ids[1]).all()
 
 
 @given(*[st.integers(1, 70)] * 4, st.integers(1, 4), st.booleans())

@@ -174,6 +174,6 @@ def test_a_loader_gets_a_batch_from_one_gather(monkeypatch):
     rows, gathered = numbers(50), []
     gather = type(rows._node.table).gather
     monkeypatch.setattr(
-        type(rows._node.table), "gather", lambda table, chosen: gathered.append(1) or gather(table, chosen)
+        type(rows._node.table), "gather", lambda table, chosen, *more: gathered.append(1) or gather(table, chosen)
     )
     assert rows.__getitems__([7, 3, -1]) == [{"id": 7}, {"id": 3}, {"id": 49}] and len(gathered) == 1

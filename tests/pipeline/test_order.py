@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
+import nock
 from nock import Dataset
 from nock.core import Columns
 from nock.pipeline import order
@@ -196,3 +197,23 @@ def test_several_datasets_give_in_batches_what_they_give_row_by_row(kind):
     )
     for rows in (mixed, parts[0].concatenate(*parts).shuffle(seed=0)):
         assert plain(rows.batch(50).unbatch()) == [plain(rows[n]) for n in range(len(rows))]
+
+
+@pytest.mark.parametrize("kind", ["arrays", "saved", "compressed"])
+def test_padding_and_packing_straight_from_storage_give_what_rows_give(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    ids = [rng.integers(1, 999, rng.integers(400), np.int32) for _ in range(2003)]
+    rows = Dataset.from_arrays(ids=nock.Ragged.from_rows(ids), text=[f"é{n}" for n in range(len(ids))])
+    if kind != "arrays":
+        nock.save(rows, tmp_path / "a", max_shard_bytes=300_000, compression="zstd" if kind == "compressed" else None)
+        rows = nock.load(tmp_path / "a", "train")
+    shuffled = rows.shuffle(seed=0, reshuffle_each_iteration=False).skip(3)
+    batches = list(shuffled.padded_batch(7, pad_value=-1))
+    assert [text for batch in batches for text in batch["text"]] == [row["text"] for row in shuffled]
+    for batch in batches:
+        own = [ids[int(text[1:])].tolist() for text in batch["text"]]
+        assert batch["ids"].tolist() == [row + [-1] * (max(map(len, own)) - len(row)) for row in own]
+    assert plain(shuffled.padded_batch(7, pad_value=-1).batch(1).unbatch()) == plain(batches)
+    for split in (True, False):
+        as_stream = shuffled.filter(bool).pack(512, column="ids", split=split)
+        assert plain(shuffled.pack(512, column="ids", split=split)) == plain(as_stream)

@@ -10,7 +10,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from nock.core.generation import Columns, Part
+from nock.core.generation import Columns, ExplainingPart, Part
 from nock.core.prepare import mixing, running, tasks
 from nock.core.prepare.examples import check_split
 from nock.core.prepare.fingerprint import Fingerprint
@@ -66,8 +66,10 @@ class Sharder:
                 shards.setdefault(split, []).extend(written)
         return self._encode(shards) if self._learn(shards) else shards
 
-    def _run(self, listed: Sequence[running.Task], verb: str) -> list[Output]:
-        return running.run_all(self.job, listed, self.executor, self.watch.code.modules, f"{verb} {self.title}")
+    def _run(self, listed: Sequence[running.Task], verb: str, overlaps: bool = False) -> list[Output]:
+        return running.run_all(
+            self.job, listed, self.executor, self.watch.code.modules, f"{verb} {self.title}", overlaps
+        )
 
     def _generate(self, sources: list[Source]) -> list[Output]:
         trial, names = Trial(self.max_examples) if self.max_examples else None, list(map(self._name, sources))
@@ -76,14 +78,16 @@ class Sharder:
             for index, (splits, source) in enumerate(sources)
             if isinstance(source, Part) and not trial
         }
-        outputs = dict(zip(parts, self._run(list(parts.values()), "Generating"), strict=True))
+        # A user's own part may end the process, so the one before it is on the disk first.
+        are_imports = all(isinstance(source, ExplainingPart) for _, source in sources)
+        outputs = dict(zip(parts, self._run(list(parts.values()), "Generating", are_imports), strict=True))
         keep = 2 * mixing.RUN_BYTES
         with messages.bar(f"Generating {self.title}", total=None if parts else self.expected, unit=" examples") as bar:
             for index, (splits, source) in enumerate(sources):
                 if index not in parts:
                     outputs[index] = tasks.generate(
                         self.job, index, source, splits, trial=trial, keep_bytes=keep, tick=bar.update
-                    )
+                    )()
                     keep -= sum(run.bytes for runs in outputs[index].runs.values() for run in runs if run.held)
         return [outputs[index] for index in range(len(sources))]
 

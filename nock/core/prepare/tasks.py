@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -55,6 +56,9 @@ class Output:
         return [each.file for each in itertools.chain[Shard | Run](*self.shards.values(), *self.runs.values())]
 
 
+Finish = Callable[[], Output]  # Waits until what a task has made is on the disk.
+
+
 @dataclasses.dataclass
 class Trial:
     """Counts the rows of a trial across its parts."""
@@ -83,7 +87,7 @@ def generate(
     trial: Trial | None = None,
     keep_bytes: int = 0,
     tick: Callable[[int], Any] = int,
-) -> Output:
+) -> Finish:
     """Runs one part. Up to `keep_bytes` of its last rows stay in memory instead of being written as runs."""
     items: Any = source.function(**source.kwargs) if isinstance(source, Part) else source
     explainer = items if isinstance(source, ExplainingPart) else None
@@ -93,7 +97,8 @@ def generate(
     held: dict[str, list[Any]] = defaultdict(list)
     sizes: Counter[str] = Counter()
     rows = 0
-    with Background() as background:
+    with contextlib.ExitStack() as stack:
+        background = stack.enter_context(Background())
 
         def spill(split: str) -> None:
             stem = f"{job.staging}/{split}-{index:05}-{len(runs[split]):03}"
@@ -120,8 +125,14 @@ def generate(
             else:
                 runs[split].append(Run(sizes[split], held=held[split]))
                 keep_bytes -= sizes[split]
-        written = {split: [run if isinstance(run, Run) else run.result() for run in runs[split]] for split in runs}
-        return Output({split: writer.finish() for split, writer in writers.items()}, written)
+        stack.pop_all()
+
+    def finish() -> Output:
+        with background:
+            written = {split: [run if isinstance(run, Run) else run.result() for run in runs[split]] for split in runs}
+            return Output({split: writer.finish() for split, writer in writers.items()}, written)
+
+    return finish
 
 
 def narrow(job: Job, split: str, name: str, runs: Sequence[Run], first: int, last: int) -> Output:

@@ -11,6 +11,7 @@ import numpy as np
 from nock import columns
 from nock.columns import Column, Nullable, arrow, tree
 from nock.columns.ragged import offsets_of, ragged_of
+from nock.columns.spans import Spans
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, brief, unknown, whole_number
 from nock.features.feature import Feature, FeatureError, is_arrow, plain_arrow
@@ -160,7 +161,10 @@ class FeaturesDict(Container, Mapping[str, Any]):
         return stored
 
     def decode_column(self, stored: Any) -> dict[str, Any]:
-        return {name: child.decode_column(stored[name]) for name, child in self._fields.items()}
+        return {
+            name: child.decode_spans(column) if type(column := stored[name]) is Spans else child.decode_column(column)
+            for name, child in self._fields.items()
+        }
 
     def json_arguments(self) -> dict[str, Any]:
         return {"feature_dict": self._fields}
@@ -247,6 +251,9 @@ class Sequence(Wrapper):
             return leaf.reshape(-1, self.length, *leaf.shape[1:]) if dense else ragged_of(leaf, stored.offsets)
 
         return _over_columns(rows, self.feature.decode_column(stored.values))  # type: ignore[no-any-return]
+
+    def decode_spans(self, stored: Spans) -> Any:
+        return stored if self.length is None and type(self.feature) is Scalar else super().decode_spans(stored)
 
     def json_arguments(self) -> dict[str, Any]:
         return {"feature": self.feature, "length": self.length}

@@ -11,6 +11,7 @@ import numpy as np
 from nock import columns
 from nock.columns import Bits, Blobs, Column, Strings
 from nock.columns.ragged import Ragged, offsets_of, ragged_of
+from nock.columns.spans import Spans
 from nock.columns.spec import Spec
 from nock.errors import NockError, brief
 from nock.features.casting import cast
@@ -146,6 +147,11 @@ class Tensor(Feature):
         if self._shape[0] is None:
             return ragged_of(values.reshape(-1, *inner), rows.offsets // math.prod(inner))
         return values.reshape(len(rows), *self._shape)  # type: ignore[no-any-return]
+
+    def decode_spans(self, stored: Spans) -> Any:
+        if type(self).decode_column is not Tensor.decode_column:
+            return super().decode_spans(stored)
+        return stored.decode(is_text=stored.kind is Strings) if self._is_text else stored
 
     def json_arguments(self) -> dict[str, Any]:
         return {"shape": self._shape, "dtype": dtype_name(self._dtype)}

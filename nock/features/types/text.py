@@ -11,6 +11,7 @@ import numpy as np
 
 from nock.columns import Column, Strings
 from nock.columns.ragged import Ragged, ragged_of
+from nock.columns.spans import Spans
 from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, InvalidValueError, NockError, NotPreparedError, brief
 from nock.features import serial
@@ -148,6 +149,9 @@ class Text(Feature):
 
     def decode_column(self, stored: Any) -> Column:
         return stored.decode() if isinstance(stored, Strings) else stored
+
+    def decode_spans(self, stored: Spans) -> Any:
+        return stored.decode(is_text=True) if stored.kind is Strings else stored
 
     def json_arguments(self) -> dict[str, Any]:
         return {"encoder": self._described}

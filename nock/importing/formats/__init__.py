@@ -36,6 +36,7 @@ class Format:
     column: str  # The name of the column that whole files go in.
     is_last_resort: bool = False  # Its suffix is so common that it counts only where there is no other data.
     companion: str = ""  # The suffix of a file beside it that says how to read it.
+    tail_bytes: int = 0  # So much of its end usually says where its rows are.
 
 
 _formats: dict[str, Format] = {}

@@ -62,7 +62,7 @@ class Arrow(BinaryReader):
                 return
             for message in pa.ipc.MessageReader.open_stream(pa.BufferReader(messages[1])):
                 (batch := pa.ipc.read_record_batch(message, self._schema())).validate()
-                yield pa.table(batch)
+                yield pa.Table.from_batches([batch])
 
     def _checked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         batch.validate(full=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
@@ -46,9 +47,10 @@ class Parquet(BinaryReader):
         entry, small = self.entry, self.findings.footers
         name = entry.version
         key = shard_cache.key_of("footer", name)
-        if (kept := small.get(name) or shard_cache.find(key)) is not None:
+        listed = self.findings.tails.pop(entry.path, None)
+        if (kept := small.get(name) or (None if listed else shard_cache.find(key))) is not None:
             return kept
-        tail = _exactly(entry, max(0, entry.size - _TAIL_BYTES), entry.size)
+        tail = listed or _exactly(entry, max(0, entry.size - _TAIL_BYTES), entry.size)
         length = int.from_bytes(tail[-8:-4], "little") + 8
         if tail[-4:] != b"PAR1" or length > entry.size:
             raise ValueError("it does not end as Parquet does, and may be cut off")
@@ -152,8 +154,10 @@ class Parquet(BinaryReader):
 def _open(file: IO[bytes], facts: Any = None, unit: str = "ns", **options: Any) -> Any:
     import pyarrow.parquet
 
+    # Arrow reads a file of its own without the interpreter.
+    source = pa.OSFile(file.name) if isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO) else file
     return pyarrow.parquet.ParquetFile(
-        file, metadata=facts, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=unit, **options
+        source, metadata=facts, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=unit, **options
     )
 
 
@@ -211,7 +215,7 @@ def _batches(source: Any, group: int, columns: list[str] | None) -> Iterator[pa.
     """They start small and grow while they are light, since a row's size in the file says little of that in memory."""
     facts = source.metadata.row_group(group)
     most = max(1, min(65_536, facts.num_rows * CHUNK_BYTES // max(1, facts.total_byte_size)))
-    for batch in source.iter_batches(min(1024, most), [group], columns):
+    for batch in source.iter_batches(min(1024, most), [group], columns, use_threads=len(columns or source.schema) > 1):
         yield batch
         fitting = len(batch) * 4 * CHUNK_BYTES // max(1, batch.nbytes)
         source.reader.set_batch_size(max(min(16, most), min(most, 8 * len(batch), fitting)))
@@ -232,4 +236,4 @@ def _is_far(array: pa.Array) -> bool:
     )
 
 
-register("parquet", "parquet pq", rows=Parquet)
+register("parquet", "parquet pq", rows=Parquet, tail_bytes=_TAIL_BYTES)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import itertools
 import json
 import re
-import zlib
 from collections.abc import Iterator, Sequence
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from nock import features
 from nock.columns import Blobs, Strings, arrow
+from nock.download.archives import is_tar_header
 from nock.errors import InvalidValueError, NockError
 from nock.features import sound
 from nock.features.feature import Feature
@@ -23,15 +24,20 @@ from nock.importing.chunks import CHUNK_BYTES
 from nock.importing.formats import register
 from nock.importing.reader import Extent, Reader, even_spans, is_packed, is_wanted
 
-_NAME = re.compile(r"((?:.*/)?[^./]+)\.([^/]*)", re.DOTALL).fullmatch
-_IS_META = re.compile(r"__[^/]*__($|/)").match
+# A key and a field. What lies under a name such as `__meta__` is no data.
+_NAME = re.compile(r"(?!__[^/]*__(?:$|/))((?:.*/)?[^./]+)\.([^/]*)", re.DOTALL).fullmatch
+_END = bytes(512)
 
 
-class _Member(NamedTuple):
-    start: int  # Of its first header.
-    key: str
-    field: str
-    content: bytes
+@dataclasses.dataclass(slots=True)
+class _Member:
+    """One that is no part of a row has no key."""
+
+    start: int  # Of its first header, which may hold its long name.
+    header: int  # The place of its own.
+    key: str = ""
+    field: str = ""
+    content: bytes = b""
 
 
 class WebDataset(Reader):
@@ -64,18 +70,18 @@ class WebDataset(Reader):
             if first is None:
                 return
             begun, ending = _Boundary(is_passed=not start), _Boundary()
-            for member, header in _walk(file, first, self.entry):
-                if header >= stop and not ending.seen:
+            for member in _walk(file, first, self.entry):
+                if member.header >= stop and not ending.seen:
                     place = file.tell()
-                    if not member.start <= (_header_at(file, stop, header + 512) or 0) <= header:
+                    if not member.start <= (_header_at(file, stop, member.header + 512) or 0) <= member.header:
                         raise InvalidValueError(
                             f"{self.entry} holds another tar, so it cannot be entered midway. Load it without "
                             "streaming."
                         )
                     file.seek(place)
-                if header >= stop and ending.passes(member):
+                if member.header >= stop and ending.passes(member):
                     return
-                if begun.passes(member) and member.key:
+                if (begun.is_passed or begun.passes(member)) and member.key:
                     yield member
 
     def blocks(self, span: Any, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
@@ -169,62 +175,52 @@ class _Boundary:
         return self.is_passed
 
 
-def _is_header(block: bytes) -> bool:
-    """The low half of Adler-32 is one more than the sum of the bytes."""
-    digits = block[148:156].strip(b"\0 ")
-    if len(block) < 512 or not digits.isdigit() or max(digits) > ord("7"):
-        return False
-    return ((zlib.adler32(block) & 0xFFFF) - 1 - sum(block[148:156]) + 256 - int(digits, 8)) % 65521 == 0
-
-
 def _header_at(file: IO[bytes], start: int, stop: int) -> int | None:
     """The first block from `start` on that is a header."""
     file.seek(start)
     for place in range(start, stop, 512):
-        if _is_header(block := file.read(512)):
+        if is_tar_header(block := file.read(512)):
             return place
         if not block:
             break
     return None
 
 
-def _walk(file: IO[bytes], place: int, name: object) -> Iterator[tuple[_Member, int]]:
-    """Each member, with the place of its own header. One that is no part of a row has no key.
-
-    tarfile takes 25 microseconds or more for a header, and cannot start in the middle of a file.
-    """
+def _walk(file: IO[bytes], place: int, name: object) -> Iterator[_Member]:
+    """Each member. tarfile takes 25 microseconds or more for a header, and cannot start in the middle of a file."""
     if place:
         file.seek(place)
     start, extended = place, dict[bytes, bytes]()
-    while (block := file.read(512)) != bytes(512):
-        if not _is_header(block):
+    while (block := file.read(512)) != _END:
+        if not is_tar_header(block):
             raise InvalidValueError(f"{name} is cut off, damaged or not a tar, at byte {place:,}.")
-        kind, header = block[156:157], place
+        kind, header = chr(block[156]), place
         size = (
             int.from_bytes(block[125:136], "big") if block[124] == 128 else int(block[124:136].strip(b"\0 ") or b"0", 8)
         )
-        size = int(extended.get(b"size", size)) if kind not in b"xgLK" else size
-        content = file.read(size)
-        if len(content) < size or len(file.read(-size % 512)) < -size % 512:
+        if extended and kind not in "xgLK":
+            size = int(extended.get(b"size", size))
+        content, padding = file.read(size), -size % 512
+        if len(content) + len(file.read(padding)) < size + padding:
             raise InvalidValueError(f"{name} is cut off, within the member at byte {place:,}.")
-        place += 512 + size + -size % 512
-        if kind == b"x" and (b" path=" in content or b" size=" in content):
-            extended |= dict(re.findall(rb"(?m)^\d+ (path|size)=(.*)$", content))
-        elif kind == b"L":
-            extended[b"path"] = content.rstrip(b"\0")
-        elif kind not in b"xgK":
-            prefix = block[345:500].partition(b"\0")[0] if block[345] and block[257:263] == b"ustar\0" else b""
-            path = (extended.get(b"path") or prefix + b"/" * bool(prefix) + block[:100].partition(b"\0")[0]).decode(
-                "utf-8", "replace"
-            )
-            match = _NAME(path) if kind in b"07\0" and not _IS_META(path) else None
-            yield (
-                (_Member(start, match[1], match[2].lower(), content) if match else _Member(start, "", "", b"")),
-                header,
-            )
+        place += 512 + size + padding
+        if kind not in "xgLK":
+            path = extended.get(b"path") or _path_in(block)
+            match = _NAME(path.decode("utf-8", "replace")) if kind in "07\0" else None
+            yield _Member(start, header, match[1], match[2].lower(), content) if match else _Member(start, header)
             start, extended = place, {}
+        elif kind == "x" and (b" path=" in content or b" size=" in content):
+            extended |= dict(re.findall(rb"(?m)^\d+ (path|size)=(.*)$", content))
+        elif kind == "L":
+            extended[b"path"] = content.rstrip(b"\0")
     while not file.seekable() and file.read(1 << 20):  # A compressed stream's checksum is at its end.
         pass
+
+
+def _path_in(header: bytes) -> bytes:
+    name = header[:100].partition(b"\0")[0]
+    has_prefix = header[345] and header[257:263] == b"ustar\0"
+    return header[345:500].partition(b"\0")[0] + b"/" + name if has_prefix else name
 
 
 register("webdataset", "tar tgz", rows=WebDataset, is_last_resort=True)

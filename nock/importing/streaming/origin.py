@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from nock import features
+from nock import features, kernel
 from nock.columns import Blobs, Column, arrow, arrow_types
 from nock.download.resource import pin_key
 from nock.errors import InvalidValueError, NockError
@@ -25,7 +25,7 @@ from nock.store import shard_cache
 from nock.store.pieces import Piece
 
 _CONVERSION = 1  # It goes up whenever the same piece would be converted differently.
-_THREADS = 8  # Each spends much of its time waiting: for a server, or for its turn at the interpreter.
+_MOST_THREADS = 8  # For local files there is one for each core. Those of a remote source mostly wait.
 
 
 class _UncheckedImage(features.Image):
@@ -58,7 +58,8 @@ class Files:
     def __init__(self, plan: StreamPlan, columns: FeaturesDict) -> None:
         self.plan, self.columns, self.identity = plan, copy.deepcopy(columns), plan.identity
         self.needs_counting = plan.readers[0].needs_counting
-        self.threads = _THREADS if plan.readers[0].is_worth_caching else 1
+        useful = min(_MOST_THREADS, max(2, kernel.cores())) if plan.is_local else _MOST_THREADS
+        self.threads = useful if plan.readers[0].is_worth_caching else 1
         self._findings = surveying.apart(plan.findings)
         self._shape = copy.deepcopy(plan.shape)
         names = [name for path, _ in leaves(columns) for name in path]

@@ -40,7 +40,7 @@ def piece_bytes(total: int) -> int:
 class StreamPlan(TablePlan):
     def __init__(self, found: Found, folder: Folder, options_text: str) -> None:
         self.options, self.report, self.shape, self.folder = found.options, found.report, Shape(noted=None), folder
-        self.findings, self._surveyed = Findings(stated=self.shape.stated), ()
+        self.findings, self._surveyed = Findings(stated=self.shape.stated, tails=self.report.tails or {}), ()
         readers = (reader_of(entry, self.options) for entry in found.wanted)
         self.readers = [
             each for reader in readers for each in (reader.by_split() if reader.entry.format == "npz" else [reader])
@@ -56,6 +56,7 @@ class StreamPlan(TablePlan):
         else:
             self._describe(keys)
             self._save()
+        self.findings.tails.clear()
 
     def _side_by_side(self, function: Callable[[Any], _T], items: Iterable[Any]) -> list[_T]:
         with ThreadPoolExecutor(kernel.cores() if self.is_local else PARALLEL_REQUESTS, "nock-index") as pool:

@@ -104,6 +104,16 @@ def test_only_the_pieces_and_columns_in_use_are_fetched_and_only_once(corpus, ho
     assert TOTAL * 200 < host.bytes_sent() < TOTAL * 220
 
 
+@pytest.mark.parametrize("has_suffixes", [True, False])
+def test_many_files_take_one_request_each_where_the_server_counts_from_the_end(tmp_path, host, has_suffixes):
+    write(tmp_path / "in", {f"{n}.parquet": parquet({"id": [n]}) for n in range(120)})
+    host.has_suffixes, source = has_suffixes, f"{host.url}/in/{{0..119}}.parquet"
+    assert len(load(source)) == 120 and (host.requests <= 120) == has_suffixes
+    host.bytes_sent()
+    rows = load(source)
+    assert host.bytes_sent() == 0 and rows[77]["id"] == 77
+
+
 def test_a_resume_fetches_one_window_and_goes_on_exactly(corpus, host, monkeypatch, tmp_path):
     run = iter(load(corpus).shuffle(seed=0).batch(20))
     list(itertools.islice(run, 130))
