@@ -52,14 +52,10 @@ def command(
         for finding in findings:
             lines.append(f"\n{finding.kind}: {finding.message}")
             lines += [
-                f"  {'; '.join(f'{split} {_some(rows)}' for split, rows in group.items())}"
+                f"  {'; '.join(f'{split} {messages.some(rows)}' for split, rows in group.items())}"
                 for group in finding.groups[:SHOWN]
             ]
             lines += [f"  and {len(finding.groups) - SHOWN:,} more groups"] * (len(finding.groups) > SHOWN)
         click.echo(messages.printable("\n".join(lines + ["Nothing was found."] * (not findings))))
     if strict and findings:
         raise click.exceptions.Exit(1)
-
-
-def _some(rows: list[int]) -> str:
-    return ", ".join(map(str, rows[:10])) + (f" and {len(rows) - 10:,} more" if len(rows) > 10 else "")

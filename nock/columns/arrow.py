@@ -179,9 +179,11 @@ def with_gaps(values: Any, valid: np.ndarray) -> Any:
 
 
 def changed_throughout(field: pa.Field, change: Callable[[pa.Field], pa.Field]) -> pa.Field:
-    """Applies `change` to the fields within large lists and structs, innermost first, and then to the field itself."""
+    """Applies `change` to the fields within lists and structs, innermost first, and then to the field itself."""
     if pa.types.is_large_list(field.type):
         field = field.with_type(pa.large_list(changed_throughout(field.type.value_field, change)))
+    elif pa.types.is_fixed_size_list(field.type):
+        field = field.with_type(pa.list_(changed_throughout(field.type.value_field, change), field.type.list_size))
     elif pa.types.is_struct(field.type):
         field = field.with_type(pa.struct([changed_throughout(child, change) for child in field.type]))
     return change(field)

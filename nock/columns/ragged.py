@@ -186,6 +186,13 @@ def with_shapes(rows: list[np.ndarray], dtype: Any, rank: int) -> Ragged:
     return ragged_of(values, offsets_of([row.size for row in rows]), shapes)
 
 
+def stacked(rows: list[np.ndarray], shape: tuple[int | None, ...], dtype: Any) -> Any:
+    """Rows of a declared shape: an array if that is fixed, and otherwise a `Ragged`."""
+    if None in shape:
+        return with_shapes(rows, dtype, len(shape))
+    return np.array(rows, dtype).reshape(len(rows), *shape)
+
+
 def spans_of(values: np.ndarray, offsets: np.ndarray) -> Spans:
     return Spans.within(values, offsets[:-1], offsets[1:])
 

@@ -284,7 +284,7 @@ class StoredBuilder(DatasetBuilder):
         self._max_examples, self._at = location.max_examples, location.at
 
     def _locate(self) -> Location:
-        return dataclasses.replace(super()._locate(), at=self._at)
+        return super()._locate()._replace(at=self._at)
 
     def _info(self) -> DatasetInfo:
         raise NotPreparedError(

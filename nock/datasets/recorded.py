@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import json
 import re
@@ -75,7 +74,7 @@ class Recorded(GeneratorBasedBuilder, register=False):
         )
 
     def _make_recipe(self) -> Recipe:
-        return dataclasses.replace(super()._make_recipe(), has_sure_sizes=False)
+        return super()._make_recipe()._replace(has_sure_sizes=False)
 
     def _source(self, file: str) -> download.Resource:
         return next(each for each in self.info.sources if each.file == file)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nock import columns
 from nock.columns import Column
-from nock.columns.ragged import with_shapes
+from nock.columns.ragged import stacked
 from nock.columns.spec import Spec
 from nock.errors import whole_number
 from nock.features import film
@@ -71,11 +71,7 @@ class _Clips(Feature):
         if self.draw_seed is not None:
             return columns.objects(rows, len(rows))
         clips = [each(None) for each in rows]
-        return (
-            with_shapes(clips, self.dtype, 4)
-            if None in self.shape
-            else np.array(clips, self.dtype).reshape(-1, *self.shape)
-        )
+        return stacked(clips, self.shape, self.dtype)  # type: ignore[no-any-return]
 
 
 @dataclasses.dataclass

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nock.columns import Blobs, Column
-from nock.columns.ragged import with_shapes
+from nock.columns.ragged import stacked
 from nock.columns.spans import Spans
 from nock.columns.spec import Spec
 from nock.decode.resampling import with_new_rates
@@ -103,11 +103,7 @@ class _Fitted(_Resized):
         rows = [np.empty((*fitted(size, self.size[0]), self.shape[2]), self.dtype) for size in sizes]
         for pixels, target in zip(self._pixels(stored), rows, strict=True):
             self.image.resize_into(pixels, target, False)
-        return (
-            with_shapes(rows, self.dtype, 3)
-            if None in self.shape
-            else np.array(rows, self.dtype).reshape(-1, *self.shape)
-        )
+        return stacked(rows, self.shape, self.dtype)  # type: ignore[no-any-return]
 
 
 def apply(feature: Feature, decoders: Any, name: str = "") -> Feature:

@@ -29,6 +29,7 @@ ATTEMPTS = 5  # In a row, without getting further.
 MOST_ATTEMPTS = 200
 BACKOFF_SECONDS = 0.25
 LONGEST_WAIT_SECONDS = 30
+HEADERS = {"Accept-Encoding": "identity", "User-Agent": f"nock/{__version__}"}
 _CHUNK = 1 << 20
 
 
@@ -63,7 +64,7 @@ class Transfer:
                     failures, furthest = (0, self._held()) if self._held() > furthest else (failures + 1, furthest)
                     if failures >= ATTEMPTS or attempt == MOST_ATTEMPTS:
                         raise DownloadError(f"{again} (after {attempt} attempts)") from None
-                    time.sleep(min(LONGEST_WAIT_SECONDS, max(again.wait, BACKOFF_SECONDS * 2 ** (failures - 1))))
+                    pause(failures - 1, again.wait)
 
     def _held(self) -> int:
         return self.part.stat().st_size if self.part.exists() else 0
@@ -75,7 +76,7 @@ class Transfer:
 
     def _attempt(self, session: requests.Session) -> None:
         held = self._held() if (self.pinned or self._validator) and not self.encoding else 0
-        headers = {"Accept-Encoding": "identity", "User-Agent": f"nock/{__version__}"}
+        headers = dict(HEADERS)
         if held:
             headers |= {"Range": f"bytes={held}-"} | ({"If-Range": self._validator} if self._validator else {})
         try:
@@ -98,7 +99,7 @@ class Transfer:
         """Where in the file this answer begins."""
         status, headers = response.status_code, response.headers
         told = f"HTTP {status} {response.reason}"
-        if status in (408, 425, 429) or status >= 500:
+        if is_busy(status):
             raise _Again(told, retry_after(headers))
         if status == 416 or (status == 206 and not headers.get("Content-Range", "").startswith(f"bytes {held}-")):
             self.part.unlink(missing_ok=True)
@@ -175,6 +176,16 @@ def _decoded(raw: IO[bytes], encoding: str) -> Iterator[bytes]:
         yield from body.stream(_CHUNK, decode_content=True)
 
 
+def is_busy(status: int) -> bool:
+    """Whether the same request may succeed later."""
+    return status in (408, 425, 429) or status >= 500
+
+
+def pause(attempt: int, asked: float) -> None:
+    """Twice as long after each attempt, or as long as the server has asked for."""
+    time.sleep(min(LONGEST_WAIT_SECONDS, max(asked, BACKOFF_SECONDS * 2**attempt)))
+
+
 def retry_after(headers: Mapping[str, str]) -> float:
     """The seconds that a server asks for, as a number or as a date."""
     if window := re.search(r"\bt=(\d+)", headers.get("RateLimit", "")):
@@ -192,11 +203,12 @@ def name_of(headers: Mapping[str, str], url: str) -> str:
 
 def version_of(url: str) -> str | None:
     """What tells one content of a URL from the next, or None if the server cannot be asked or gives no sign."""
-    with contextlib.suppress(requests.RequestException, urllib3.exceptions.HTTPError):
-        # Not HEAD, which a signed URL does not allow. The body is left unread.
-        headers = {"Accept-Encoding": "identity", "User-Agent": f"nock/{__version__}"}
-        with requests.get(url, headers=headers, stream=True, timeout=min(5, settings.timeout())) as response:
-            marks = [response.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Length")]
-            if response.ok and any(marks) and "html" not in response.headers.get("Content-Type", ""):
-                return str(marks[::2] if marks[0] else marks)
+    # Not HEAD, which a signed URL does not allow. The body is left unread.
+    with (
+        contextlib.suppress(requests.RequestException, urllib3.exceptions.HTTPError),
+        requests.get(url, headers=HEADERS, stream=True, timeout=min(5, settings.timeout())) as response,
+    ):
+        marks = [response.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Length")]
+        if response.ok and any(marks) and "html" not in response.headers.get("Content-Type", ""):
+            return str(marks[::2] if marks[0] else marks)
     return None

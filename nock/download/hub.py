@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import re
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
@@ -69,13 +68,12 @@ def _asking(place: Place, call: Callable[[], _T]) -> _T:
         except Exception as error:
             answer = getattr(error, "response", getattr(error.__cause__, "response", None))
             status = getattr(answer, "status_code", None)
-            if status is not None and status < 500 and status not in (408, 429):
+            if status is not None and not http.is_busy(status):
                 raise refusal(place, status, answer.headers) from None  # type: ignore[union-attr]
             cause = f"HTTP {status}" if status else f"{type(error).__name__}: {error}"
             if status is None and attempt:
                 break
-            wait = http.retry_after(answer.headers) if answer is not None else 0
-            time.sleep(min(http.LONGEST_WAIT_SECONDS, max(wait, http.BACKOFF_SECONDS * 2**attempt)))
+            http.pause(attempt, http.retry_after(answer.headers) if answer is not None else 0)
     raise _Unreachable(f"Cannot reach the Hub for {place}: {cause}.")
 
 

@@ -8,7 +8,6 @@ import html
 import os
 import re
 import socket
-import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -17,9 +16,9 @@ import requests
 import urllib3
 
 from nock.download import http
+from nock.download.resource import changed
 from nock.errors import DownloadError
 from nock.system import messages, settings
-from nock.system.release import __version__
 
 CONNECTIONS = 48
 ATTEMPTS = 8
@@ -61,7 +60,7 @@ def request(method: str, url: str, headers: Mapping[str, str], *, most: int | No
         for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")
     )
     pool = _pool(os.getpid(), f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", proxies)
-    headers = {"Accept-Encoding": "identity", "User-Agent": f"nock/{__version__}", **_signed(url), **headers}
+    headers = {**http.HEADERS, **_signed(url), **headers}
     # On a redirect to another host, urllib3 leaves the token behind.
     redirects = urllib3.Retry(None, connect=0, read=0, other=0, redirect=20, respect_retry_after_header=False)
     for attempt in range(ATTEMPTS):
@@ -81,7 +80,7 @@ def request(method: str, url: str, headers: Mapping[str, str], *, most: int | No
                 return answer, b""
             body = answer.read()
             answer.release_conn()
-            if answer.status not in (408, 425, 429) and (answer.status < 500 or answer.status == 501):
+            if not http.is_busy(answer.status) or answer.status == 501:
                 return answer, body
             cause, wait = f"HTTP {answer.status} {answer.reason}", http.retry_after(answer.headers)
         except urllib3.exceptions.HTTPError as error:
@@ -93,7 +92,7 @@ def request(method: str, url: str, headers: Mapping[str, str], *, most: int | No
             if is_lasting or (isinstance(reason.__cause__, ConnectionRefusedError) and attempt >= 4):
                 break
         if attempt + 1 < ATTEMPTS:
-            time.sleep(min(http.LONGEST_WAIT_SECONDS, max(wait, http.BACKOFF_SECONDS * 2**attempt)))
+            http.pause(attempt, wait)
     raise DownloadError(f"Cannot read {messages.redact(url)}: {cause} (after {attempt + 1} attempts).")
 
 
@@ -149,10 +148,6 @@ def read(url: str, start: int, stop: int, size: int, mark: str | None, headers: 
                 f"{messages.redact(url)} is cut off: its server sent {len(body)} bytes for {stop - start}."
             )
     return answer, body
-
-
-def changed(path: str) -> DownloadError:
-    return DownloadError(f"{messages.redact(path)} has changed since it was opened. Load the data again.")
 
 
 def is_listing(url: str) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nock.errors import InvalidValueError
+from nock.errors import DownloadError, InvalidValueError
 from nock.system.messages import redact
 
 _CREDENTIAL = re.compile(
@@ -69,3 +69,7 @@ def pin_key(url: str) -> str:
 
     query = [pair for pair in parse_qsl(url.partition("?")[2], True) if not _CREDENTIAL.search(pair[0])]
     return redact(url) + (f"#{hashlib.sha256(ascii(query).encode()).hexdigest()[:12]}" if query else "")
+
+
+def changed(path: str) -> DownloadError:
+    return DownloadError(f"{redact(path)} has changed or vanished since it was opened. Load the data again.")

@@ -25,6 +25,10 @@ def cast(value: Any, dtype: np.dtype) -> np.ndarray:
                     raise FeatureError(f"the value {each} does not fit {dtype}.")
         if given.dtype == dtype:
             return np.array(given, order="C")
+        if given.dtype.kind in "iu" and dtype.kind in "iu" and given.size > 100:
+            limits = np.iinfo(dtype)
+            if limits.min <= int(given.min()) and int(given.max()) <= limits.max:
+                return given.astype(dtype, order="C")
         with np.errstate(all="ignore"):
             rounded = given.dtype.kind == "f" and dtype.kind in "iu" and isinstance(value, (list, tuple))
             if rounded and (np.abs(given) >= 2**53).any() and (given % 1 == 0).all():

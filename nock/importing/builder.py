@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from nock.core.builder import BuilderConfig, GeneratorBasedBuilder
-from nock.core.prepare.recipe import Recipe
+from nock.core.prepare.recipe import Build, Recipe
 from nock.download import hub
 from nock.errors import InvalidTypeError, InvalidValueError, MissingFileError, NockError, brief, whole_number
 from nock.features import serial
@@ -71,13 +71,9 @@ class Files(GeneratorBasedBuilder, register=False):
             raise MissingFileError(f"No file or folder matches {absent[0]}.")
 
     def _make_recipe(self) -> Recipe:
-        return dataclasses.replace(
-            super()._make_recipe(),
-            published=False,
-            inputs=self._inputs,
-            run=self._run,
-            revision=REVISION,
-            is_sound=self._is_sound,
+        recipe = super()._make_recipe()
+        return recipe._replace(
+            published=False, inputs=self._inputs, run=self._run, revision=REVISION, is_sound=self._is_sound
         )
 
     def _is_sound(self, stored: Manifest) -> bool:
@@ -110,7 +106,7 @@ class Files(GeneratorBasedBuilder, register=False):
         dl_manager.extract(self._import["folders"])  # A folder is left as it is, and is watched from then on.
         return self._import["plan"].parts()
 
-    def _run(self, build: Callable[[dict[str, list[Shard]]], Manifest], before: Manifest | None) -> Manifest:
+    def _run(self, build: Build, before: Manifest | None) -> Manifest:
         from nock.importing import finding, growing
 
         found, folder = self._found(), self._locate().folder

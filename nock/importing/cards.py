@@ -9,7 +9,8 @@ from typing import Any
 
 from nock.errors import InvalidValueError, unknown
 from nock.importing.entries import Entry
-from nock.importing.report import Report, some
+from nock.importing.report import Report
+from nock.system.messages import some
 
 _SPLITS = {"training": "train", "testing": "test", "eval": "test", "evaluation": "test"} | dict.fromkeys(
     ("valid", "dev", "val"), "validation"

@@ -9,7 +9,8 @@ from nock.errors import InvalidValueError
 from nock.importing import tables
 from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions
-from nock.importing.report import Report, some
+from nock.importing.report import Report
+from nock.system.messages import some
 
 _COMPARED_ROWS = 20
 _BEST_FIRST = ("parquet", "arrow", "jsonl", "json")  # These keep more of the types.

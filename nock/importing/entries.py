@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from nock.download import compression, hub
-from nock.download.resource import pin_key
+from nock.download.resource import changed, pin_key
 from nock.errors import InvalidValueError
-from nock.importing.remote import Blocks, RemoteFile, changed, mark_of_local
+from nock.importing.remote import Blocks, RemoteFile, mark_of_local
 from nock.system import messages, settings
 
 

@@ -24,9 +24,9 @@ from nock.importing.entries import Item
 from nock.importing.joining import Join, composed
 from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.reader import path_column
-from nock.importing.report import Report, class_names, some
+from nock.importing.report import Report, class_names
 from nock.store.info import Builder, DatasetInfo
-from nock.system.messages import counted
+from nock.system.messages import counted, some
 
 PART_FILES = 1000
 

@@ -20,7 +20,7 @@ from nock.importing.finding import Found
 from nock.importing.folders import FolderPlan
 from nock.importing.index import Index
 from nock.importing.reader import Findings
-from nock.importing.report import STORED, Report, class_names, some
+from nock.importing.report import STORED, Report, class_names
 from nock.importing.tables import TablePlan
 from nock.store import manifest
 from nock.store.files import IMPORTED
@@ -28,6 +28,7 @@ from nock.store.info import Builder, DatasetInfo
 from nock.store.manifest import Manifest
 from nock.system import messages
 from nock.system.folders import Folder
+from nock.system.messages import some
 
 _MARK_BYTES = 10
 

@@ -27,9 +27,8 @@ FORMAT_VERSION = 1
 class Index:
     identity: str = ""
     piece_bytes: int = 0
-    files: dict[str, Any] = dataclasses.field(
-        default_factory=dict
-    )  # By `key_of`: its extents, and its schema's number.
+    # By `key_of`: each file's extents, and its schema's number.
+    files: dict[str, Any] = dataclasses.field(default_factory=dict)
     schemas: list[str] = dataclasses.field(default_factory=list)
     columns: dict[str, Any] | None = None
     history: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # The keys that earlier identities had.

@@ -16,8 +16,8 @@ from nock.errors import InvalidValueError, NockError
 from nock.importing import formats, splitting, tables
 from nock.importing.entries import Entry, Item
 from nock.importing.options import ImportOptions
-from nock.importing.report import Report, some
-from nock.system.messages import counted
+from nock.importing.report import Report
+from nock.system.messages import counted, some
 
 MOST_TABLES = 100
 

@@ -14,9 +14,10 @@ from nock.errors import InvalidValueError, NotPreparedError
 from nock.importing import cards
 from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions
-from nock.importing.report import Report, some
+from nock.importing.report import Report
 from nock.store import files
 from nock.system import messages, settings
+from nock.system.messages import some
 
 SHARD = re.compile(r"(.*?)[-_.]?(\d+)-of-(\d+)(.*)")
 _JUNK = re.compile(

@@ -11,7 +11,7 @@ import pyarrow as pa
 from nock.columns import arrow, arrow_types
 from nock.errors import InvalidValueError
 from nock.importing import cells
-from nock.importing.report import some
+from nock.system.messages import some
 
 _FLOAT = np.dtype(np.float64)
 

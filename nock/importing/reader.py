@@ -54,9 +54,8 @@ class Extent(NamedTuple):
     rows: int | None
     bytes: int
     is_mapped: bool = False
-    gaps: Sequence[
-        str
-    ] = ()  # Columns that have gaps here. `column/part` only may have, and of `column/?` nothing is known.
+    # Columns that have gaps here. `column/part` only may have, and of `column/?` nothing is known.
+    gaps: Sequence[str] = ()
 
 
 class Reader:

@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from nock.download import hub
-from nock.errors import DownloadError, NockError, StorageError
-from nock.system import messages, patterns, settings
+from nock.download.resource import changed
+from nock.errors import NockError, StorageError
+from nock.system import patterns, settings
 from nock.system.buckets import reaching
 
 _LEAST_READ = 16 << 10
@@ -21,10 +22,6 @@ _MOST_READ = 16 << 20
 def mark_of_local(path: str) -> tuple[int, str]:
     status = os.stat(path)
     return status.st_size, str(status.st_mtime_ns)
-
-
-def changed(path: str) -> DownloadError:
-    return DownloadError(f"{messages.redact(path)} has changed or vanished since it was opened. Load the data again.")
 
 
 class Blocks:

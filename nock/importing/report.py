@@ -8,15 +8,9 @@ from typing import Any
 
 from nock.errors import InvalidValueError
 from nock.store.info import DatasetInfo
-from nock.system.messages import counted
+from nock.system.messages import counted, some
 
-SHOWN = 10
 STORED = 10_000
-
-
-def some(items: Iterable[object], most: int = SHOWN) -> str:
-    listed = list(map(str, items))
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
 def class_names(values: Iterable[Any]) -> list[str]:

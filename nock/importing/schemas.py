@@ -13,11 +13,12 @@ import pyarrow as pa
 from nock import features
 from nock.columns import arrow, arrow_types, tree
 from nock.columns.ragged import offsets_of
-from nock.errors import InvalidValueError
+from nock.errors import InvalidValueError, brief
 from nock.features.feature import Feature
 from nock.features.media import file_bytes
 from nock.features.types.containers import Container
 from nock.importing.cells import TEXT
+from nock.system import settings
 
 MOST_FIELDS = 10_000
 _is = pa.types
@@ -131,7 +132,7 @@ def as_stated(array: pa.Array, feature: Any, folder: str) -> pa.Array:
         if own["bytes"].null_count == array.null_count:
             return own["bytes"].cast(pa.large_binary())
         pairs = zip(own["bytes"].to_pylist(), own.get("path", pa.nulls(len(array))).to_pylist(), strict=True)
-        files = [data or (path and file_bytes(os.path.join(folder, path))[0]) for data, path in pairs]  # type: ignore[index]
+        files = [data or (path and _file_beside(folder, path)) for data, path in pairs]
         return pa.array(files, pa.large_binary())
     if isinstance(feature, features.FeaturesDict):
         children = [
@@ -142,3 +143,11 @@ def as_stated(array: pa.Array, feature: Any, folder: str) -> pa.Array:
         offsets = offsets_of(arrow_types.spans(array)[1])
         return arrow_types.lists(array, as_stated(array.flatten(), feature.feature, folder), offsets, 0)
     return array
+
+
+def _file_beside(folder: str, path: str) -> bytes:
+    if settings.is_url(folder):  # A table from elsewhere must not choose which of this machine's files is read.
+        raise InvalidValueError(
+            f"A row has only the path of its file, {brief(path)}. Download the table with its files."
+        )
+    return file_bytes(os.path.join(folder, path))[0]  # type: ignore[index]

@@ -6,7 +6,8 @@ import functools
 import re
 
 from nock.importing.entries import Entry
-from nock.importing.report import Report, some
+from nock.importing.report import Report
+from nock.system.messages import some
 
 SPLIT = "train|training|test|testing|val|valid|validation|dev|eval"
 _WORD = re.compile(rf"(?<![a-z])({SPLIT})(?=(set|data|dataset|images?|imgs?)?(?![a-z]))")

@@ -26,9 +26,9 @@ from nock.importing.chunks import PART_BYTES
 from nock.importing.entries import Entry
 from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.reader import Findings, Reader, holds_json
-from nock.importing.report import Report, class_names, some
+from nock.importing.report import Report, class_names
 from nock.store.info import Builder, DatasetInfo
-from nock.system.messages import counted
+from nock.system.messages import counted, some
 
 GUESSED_FROM_FILES = 20
 _T = TypeVar("_T")

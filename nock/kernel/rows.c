@@ -297,6 +297,28 @@ static PyObject *number_segments(PyObject *self, PyObject *args) {
     return finish(1, v, 4);
 }
 
+static PyObject *take_lists(PyObject *self, PyObject *args) {
+    PyObject *lists;
+    Py_buffer v[1];
+    if (!PyArg_ParseTuple(args, "O!w*", &PyList_Type, &lists, &v[0])) return NULL;
+    Py_ssize_t filled = 0;
+    /* Only exact ints are read, so no Python code runs that could change a list. */
+    for (Py_ssize_t row = 0, rows = PyList_Size(lists); row < rows; row++) {
+        PyObject *list = PyList_GetItem(lists, row);
+        if (!PyList_Check(list)) return PyErr_SetString(PyExc_TypeError, "not a list"), finish(0, v, 1);
+        Py_ssize_t size = PyList_Size(list);
+        if (size > COUNT(v[0]) - filled) return finish(0, v, 1);
+        for (Py_ssize_t i = 0; i < size; i++) {
+            PyObject *item = PyList_GetItem(list, i);
+            if (!PyLong_CheckExact(item)) return PyErr_SetString(PyExc_TypeError, "not an int"), finish(0, v, 1);
+            long long value = PyLong_AsLongLong(item);
+            if (value == -1 && PyErr_Occurred()) return finish(0, v, 1);
+            ((int64_t *)v[0].buf)[filled++] = value;
+        }
+    }
+    return finish(1, v, 1);
+}
+
 static PyMethodDef methods[] = {
     {"permute", permute, METH_VARARGS, NULL},
     {"locate", locate, METH_VARARGS, NULL},
@@ -306,6 +328,7 @@ static PyMethodDef methods[] = {
     {"pad_spans", pad_spans, METH_VARARGS, NULL},
     {"decode_spans", decode_spans, METH_VARARGS, NULL},
     {"number_segments", number_segments, METH_VARARGS, NULL},
+    {"take_lists", take_lists, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

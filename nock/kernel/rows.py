@@ -115,6 +115,17 @@ def number_segments(lengths: np.ndarray, counts: np.ndarray, ids: np.ndarray, po
             place += length
 
 
+def take_lists(lists: list[list[int]], out: np.ndarray) -> None:
+    """Joins lists of `int` as int64. Anything else is a TypeError, and too large a number an OverflowError."""
+    filled = 0
+    for row in lists:
+        if isinstance(row, list) and len(row) > len(out) - filled:
+            raise IndexError("row out of range")
+        if not isinstance(row, list) or set(map(type, row)) - {int}:
+            raise TypeError("not a list of int")
+        out[filled : (filled := filled + len(row))] = np.array(row, np.int64)
+
+
 def _check(lows: np.ndarray, highs: np.ndarray, limit: int) -> None:
     if (len(lows) and lows.min() < 0) or (len(highs) and highs.max() > limit):
         raise IndexError("row out of range")

@@ -13,7 +13,7 @@ from nock.columns import tree
 from nock.errors import InvalidTypeError, InvalidValueError, OutOfBoundsError, brief, whole_number
 from nock.pipeline.batching import Batch, DistributedBatch, Unbatch
 from nock.pipeline.iterator import DatasetIterator
-from nock.pipeline.node import ENDLESS, Apply, Node, Pass, Request
+from nock.pipeline.node import ENDLESS, Apply, Node
 from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Pin, Repeat, Shuffle, Slice
 from nock.pipeline.sources import ArrayTable, Feed, Restartable, Source
@@ -90,24 +90,13 @@ class Dataset:
             if any(spec is None for _, spec in tree.leaves(node.spec)):
                 raise InvalidValueError("No rows were chosen, and the shapes that map gives are not known without one.")
             return tree.map_leaves(lambda spec: spec.empty(), node.spec)
-        run = Pass({}, serial=single)
-        try:
-            blocks = list(run.read(node, [Request(rows, 0, len(rows))]))
-        finally:
-            run.close()
+        blocks = node.read_now(rows, serial=single)
         return next(iter(blocks[0])) if single else node.join(blocks)
 
     def __getitems__(self, rows: Sequence[int]) -> list[Any]:
         """The elements at these rows, from one gather. A PyTorch `DataLoader` asks for a batch this way."""
-        chosen, run = _rows(list(rows), self._node.finite_length("Indexing"))[0], Pass({})
-        try:
-            return [
-                each
-                for block in run.read(self._node, [Request(chosen, 0, len(chosen))] * bool(len(chosen)))
-                for each in block
-            ]
-        finally:
-            run.close()
+        chosen = _rows(list(rows), self._node.finite_length("Indexing"))[0]
+        return [each for block in self._node.read_now(chosen) for each in block] if len(chosen) else []
 
     @property
     def element_spec(self) -> Any:

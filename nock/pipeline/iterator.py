@@ -122,8 +122,7 @@ class DatasetIterator:
         self._lock = threading.RLock()
         if self._scan and self._run and self._run.held:
             _inherited.append((self._scan, self._run))
-            seeks = not any(isinstance(node, Feed) for node in self._node.walk())
-            self._scan = None if seeks else map(_refuse_fork, itertools.repeat(None))
+            self._scan = None if self._node.can_seek else map(_refuse_fork, itertools.repeat(None))
 
     def _finish(self) -> None:
         if self._counts and not self._finished:
@@ -239,8 +238,7 @@ class DatasetIterator:
             if not changes.can_change(node, step, loose) or (needs_loose and not loose):
                 raise InvalidValueError(
                     f"A pass cannot go on with {step}: a shuffle, pack or other regrouping follows it, or the state "
-                    "is from "
-                    "a release that did not record enough."
+                    "is from a release that did not record enough."
                 )
             if needs_loose:
                 changed = (

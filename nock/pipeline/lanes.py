@@ -20,7 +20,6 @@ from nock.pipeline.batching import Batch, DistributedBatch, add_valid
 from nock.pipeline.combining import Concatenate, Mix, Zip
 from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Scan
 from nock.pipeline.reindex import Pin, Repeat, Slice
-from nock.pipeline.sources import Feed
 from nock.pipeline.streamed import PieceShuffle, StreamedSource
 from nock.pipeline.windowed import WindowShuffle
 
@@ -31,7 +30,7 @@ def lane_batch(parent: Node, global_size: int, world_size: int, rank: int, drop_
     kind: type[LaneBatch]
     if parent.length not in (None, ENDLESS):
         parent, kind = _with_lanes(parent, lanes, lanes // world_size), LaneBatch
-    elif not _is_endless(parent) or any(isinstance(node, Feed) for node in parent.walk()):
+    elif not _is_endless(parent) or not parent.can_seek:
         raise InvalidValueError(
             "These rows end, and their number is not known, so the ranks could not take equal steps. Add .repeat() "
             "before distributed_batch and .take(steps) after it, or give them a length with .cache() or, for a "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import contextlib
 import copy
 import itertools
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nock import columns
+from nock import columns, kernel
 from nock.columns import tree
 from nock.columns.ragged import Ragged, offsets_of, ragged_of
 from nock.columns.spec import Spec, Specs, is_json, varying_axes
@@ -24,8 +23,9 @@ from nock.pipeline.deferring import is_deferred, lazily
 from nock.pipeline.node import Block, Node, Pass, Request, Rows, Scan, chunks, consecutive, with_history
 from nock.pipeline.order import Randomness
 from nock.pipeline.reindex import Reindex
-from nock.pipeline.sources import Feed, as_column, snapshot
+from nock.pipeline.sources import as_column, snapshot
 
+_rows = kernel.load("rows")
 TASK_SECONDS = 0.01  # Long enough to hide the hand-over to a worker, and short enough to stop promptly.
 MAX_TASK = 256
 WATCHED = 16  # So many first results show which leaves a function hands through, and whether it reuses its buffers.
@@ -182,10 +182,9 @@ def _returned_column(value: Any) -> Any:
     )
     if is_nested and type(next(itertools.chain.from_iterable(value), None)) is int:
         with contextlib.suppress(TypeError, OverflowError):  # The quick way, which takes nothing but whole numbers.
-            ids = array.array("q")
-            for row in value:
-                ids.fromlist(row)
-            return ragged_of(np.frombuffer(ids, np.int64), offsets_of(list(map(len, value))))
+            offsets = offsets_of(list(map(len, value)))
+            _rows.take_lists(value, ids := np.empty(offsets[-1], np.int64))
+            return ragged_of(ids, offsets)
     return Ragged.from_rows(value) if is_nested else as_column(value)
 
 
@@ -220,7 +219,7 @@ class Map(Node):
         self._spec: Specs = None
         self.origins = []
         # What a queue has given must not wait for what it has yet to give.
-        self.live = any(isinstance(node, Feed) and node.live for node in parent.walk())
+        self.live = parent.is_live
 
     @property
     def spec(self) -> Specs:
@@ -262,7 +261,7 @@ class Map(Node):
         return [snapshot(task.one(sample, self.randomness and (0,))) for sample in given]
 
     def _task(self) -> EachElement:
-        is_row = not self.parent.batched and not any(isinstance(node, Feed) for node in self.walk())
+        is_row = not self.parent.batched and self.can_seek
         return EachElement(self.function, self.parent.spec, is_row)
 
     def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
@@ -446,7 +445,7 @@ class Filter(Node):
 def blocks_from(node: Node, cursor: Any, epoch: int, run: Pass) -> Iterator[tuple[Block, Sequence[Any]]]:
     """Blocks of elements, each with the cursor after each of them."""
     if node.length is None:
-        is_live = run.serial or any(isinstance(each, Feed) and each.live for each in node.walk())
+        is_live = run.serial or node.is_live
         for group in chunks(run.scan(node, cursor, epoch), lambda: 1 if is_live else MAX_TASK):
             yield [element for element, _ in group], [after for _, after in group]
         return

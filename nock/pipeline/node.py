@@ -143,6 +143,12 @@ class Pass:
         if self._closed:
             raise Stopped
 
+    def __enter__(self) -> Pass:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
     def close(self) -> None:
         self._closed.append(True)
         # Everything is told before anything is waited for, since one may be waiting on another.
@@ -170,6 +176,7 @@ class Node:
     was_stream = False  # Earlier releases gave it no length, so their orders and states treat it as a stream.
     learns_spec = False  # Its spec is filled in as it runs.
     keeps_columns = False  # It hands the values of its parents on without looking at them.
+    is_feed = live = False  # Its elements come from outside, and may wait for their reader.
     height = 0  # The number of steps on the longest way down to a source.
 
     def __init__(self, *parents: Node) -> None:
@@ -225,6 +232,23 @@ class Node:
         return bool(self.parents) and self.parent.batched
 
     @property
+    def can_seek(self) -> bool:
+        """Not over a generator or a queue."""
+        return not any(node.is_feed for node in self.walk())
+
+    @property
+    def is_live(self) -> bool:
+        """Whether its source may wait for its reader, as a queue does."""
+        return any(node.is_feed and node.live for node in self.walk())
+
+    @property
+    def supervised_keys(self) -> Any:
+        """Those of its first source."""
+        return next(
+            (node.table.supervised_keys for node in self.walk() if hasattr(node, "table") and not node.parents), None
+        )
+
+    @property
     def may_be_stream(self) -> bool:
         """Whether what follows it must come out the same with its length as without."""
         return self.needs_counting or self.was_stream
@@ -244,6 +268,11 @@ class Node:
             return self.stream(cursor, epoch, run)
         blocks = run.read(self, consecutive(cursor or 0, self.length, epoch, 1 if run.serial else REQUEST_ROWS))
         return zip(itertools.chain.from_iterable(blocks), itertools.count((cursor or 0) + 1), strict=False)
+
+    def read_now(self, rows: np.ndarray, epoch: int = 0, *, serial: bool = False) -> list[Block]:
+        """Some rows, in a pass of their own."""
+        with Pass({}, serial=serial) as run:
+            return list(run.read(self, [Request(rows, epoch, len(rows))]))
 
     def trace(self, request: Request, run: Pass) -> tuple[Node, Request]:
         """The lowest node, and the rows in it, that these rows are made from one for one."""

@@ -20,7 +20,7 @@ from nock.columns.spec import Spec, Specs
 from nock.columns.tree import Element
 from nock.errors import InvalidValueError, unknown, whole_number
 from nock.pipeline.mapping import in_columns_or_lists
-from nock.pipeline.node import ENDLESS, REQUEST_ROWS, Block, Node, Pass, Request, Rows, Scan
+from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Rows, Scan, consecutive
 from nock.pipeline.pack_plans import EndToEnd, Segments, Whole
 from nock.pipeline.regrouping import Sequences, located_elements
 from nock.pipeline.reindex import reads_one_table
@@ -208,22 +208,16 @@ class Pack(Node):
 
     def _all_lengths(self) -> np.ndarray | None:
         """None if a function gives other lengths when it is called again, as one that crops at random does."""
-        total, parent, run = self.parent.finite_length("pack"), self._narrow(), Pass({})
+        total, parent = self.parent.finite_length("pack"), self._narrow()
         lengths = np.empty(total, np.uint16 if not self.split and self.width < 2**16 else np.uint32)
-        try:
-            requests = (
-                Request(np.arange(start, min(total, start + REQUEST_ROWS)), 0)
-                for start in range(0, total, REQUEST_ROWS)
-            )
+        with Pass({}) as run:
             done = 0
-            for block in in_columns_or_lists(run.read(parent, requests)):
+            for block in in_columns_or_lists(run.read(parent, consecutive(0, total, 0))):
                 lengths[done : done + len(block)] = self._lengths(self._of_blocks([block]), done)
                 done += len(block)
             if total and any(node.learns_spec for node in parent.walk()):
                 again = list(run.read(parent, [Request(np.arange(min(total, 16)), 0)]))
                 return lengths if (self._lengths(self._of_blocks(again), 0) == lengths[:16]).all() else None
-        finally:
-            run.close()
         return lengths
 
     def read(self, requests: Iterable[Request], run: Pass) -> Iterator[Block]:

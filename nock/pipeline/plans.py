@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import itertools
 import zlib
@@ -36,7 +35,7 @@ def _keys(node: Node, key: Any) -> Iterator[Any]:
         narrow, name = Map(node, lambda *items: {_KEY: key(*items) if callable(key) else items[key]}), _KEY
     else:
         raise InvalidTypeError(f"A key is a column's name or a function of the row, not {brief(key)}.")
-    with contextlib.closing(Pass({})) as run:
+    with Pass({}) as run:
         blocks: Any
         if narrow.length is None:
             blocks = chunks((row for row, _ in run.scan(narrow, None, 0)), lambda: 256)

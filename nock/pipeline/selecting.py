@@ -102,8 +102,7 @@ def _pick(names: list[str], element: Element) -> dict[str, Any]:
 
 def as_pairs(node: Node) -> Node:
     """`(features, labels)`: a pair as it is, and a dict by its dataset's supervised keys or else its `label`."""
-    keys = next((each.table.supervised_keys for each in node.walk() if isinstance(each, Source)), None)
-    return Apply(node, "as_pairs()", functools.partial(_pair, keys))
+    return Apply(node, "as_pairs()", functools.partial(_pair, node.supervised_keys))
 
 
 def _pair(keys: Any, batch: Any) -> tuple[Any, Any]:

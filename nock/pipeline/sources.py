@@ -112,7 +112,14 @@ class ArrayTable(Table):
         self.starts = np.array([0, columns.count(self.arrays)], np.int64)
         head = columns.cut(self.arrays, 0, min(64, self.starts[1]))
         self.spec = tree.map_leaves(Spec.of_rows, self._decoded(head))
-        self.row_bytes = int(columns.row_bytes(head).max(initial=1))
+        texts = (
+            each
+            for _, leaf in tree.leaves(head)
+            if isinstance(leaf, np.ndarray) and leaf.dtype.hasobject
+            for each in leaf.flat
+        )
+        text_bytes = sum(len(each) for each in texts if isinstance(each, (str, bytes))) // max(1, columns.count(head))
+        self.row_bytes = int(columns.row_bytes(head).max(initial=1)) + text_bytes
 
     def _decoded(self, stored: Any) -> Column:
         return columns.freeze(self.decode(stored) if self.decode else stored)  # type: ignore[no-any-return]
@@ -336,6 +343,8 @@ class Source(Node):
 
 class Feed(Node):
     """Elements from outside: `produce(run)` is called for each pass. A `live` one may wait for its reader."""
+
+    is_feed = True
 
     def __init__(
         self, label: str, produce: Callable[[Pass], Iterable[Any]], spec: Specs = None, *, live: bool = False

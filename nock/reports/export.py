@@ -116,10 +116,7 @@ def _write_lines(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch
 
 def _without_nanoseconds(field: pa.Field) -> pa.Field:
     """Python's own times cannot hold them, so they become text."""
-    kind = field.type
-    if pa.types.is_fixed_size_list(kind):
-        return field.with_type(pa.list_(_without_nanoseconds(kind.value_field), kind.list_size))
-    return field.with_type(pa.large_string()) if getattr(kind, "unit", "") == "ns" else field
+    return field.with_type(pa.large_string()) if getattr(field.type, "unit", "") == "ns" else field
 
 
 def _spelt(value: Any) -> str:

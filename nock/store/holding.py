@@ -110,9 +110,8 @@ class Holder(Generic[_T]):
         for index in iter(self._next, None):
             try:
                 value, size = self._load(index)
-            except (
-                BaseException
-            ) as error:  # If nobody is waiting, the reader meets the same failure when it gets there.
+            except BaseException as error:
+                # If nobody is waiting, the reader meets the same failure when it gets there.
                 with self._lock:
                     self.forget()
                     self._coming.pop(index).set_exception(error)

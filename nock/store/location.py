@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
+from typing import NamedTuple
 
 from nock.store.version import Version
 from nock.system import settings
@@ -11,8 +11,7 @@ from nock.system.buckets import open_folder
 from nock.system.folders import Folder
 
 
-@dataclasses.dataclass(frozen=True)
-class Location:
+class Location(NamedTuple):
     """`root` is the data folder. With `max_examples` it is a trial, kept apart from the whole dataset."""
 
     root: str

@@ -10,13 +10,14 @@ import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nock.errors import DamagedDataError, NockError, UnsupportedError, brief
+from nock.errors import DamagedDataError, NockError, StorageError, UnsupportedError, brief
 from nock.features.feature import Feature
 from nock.features.types.containers import leaves
 from nock.store.files import MANIFEST, SHARD, commit_name, publish
 from nock.store.info import DatasetInfo, info_from_facts
 from nock.store.splits import Shard
 from nock.system.folders import Folder
+from nock.system.hashing import sha256
 
 FORMAT_VERSION = 2  # Only compressed shards need it.
 Manifest = dict[str, Any]  # Its fields are set out in docs/format.md.
@@ -88,8 +89,27 @@ def _checksum(content: Mapping[str, Any]) -> int:
 def damaged(folder: Folder, name: str, cause: object) -> DamagedDataError:
     return DamagedDataError(
         f"{folder.path(name)} is damaged: {str(cause).rstrip('.')}.",
-        advice="Rebuild the dataset with `nock prepare NAME --force` or download_and_prepare(force=True).",
+        advice="Rebuild the dataset with `nock prepare NAME --force` or download_and_prepare(force=True). "
+        "If nock.save wrote it, save it again to a new folder.",
     )
+
+
+def check_shard(folder: Folder, shard: Shard, content: Any, *, hashes: bool = True) -> None:
+    """`content` is its file's bytes, or None if there is no file."""
+    if content is None:
+        raise damaged(folder, shard.file, "it is missing")
+    if len(content) != shard.bytes:
+        raise damaged(folder, shard.file, f"it has {len(content)} bytes, not {shard.bytes}")
+    if hashes and sha256([content]) != shard.sha256:
+        raise damaged(folder, shard.file, "its SHA-256 is not the one in the manifest")
+
+
+def check_written(folder: Folder, shards: Mapping[str, list[Shard]]) -> None:
+    """Before a manifest names them."""
+    sizes = folder.sizes()
+    for shard in (shard for listed in shards.values() for shard in listed):
+        if sizes.get(shard.file) != shard.bytes:
+            raise StorageError(f"{folder.path(shard.file)} is not there. Every worker must see the same data folder.")
 
 
 def info_of(content: Mapping[str, Any], folder: Folder, declared: Callable[[], DatasetInfo]) -> DatasetInfo:

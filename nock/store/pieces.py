@@ -19,7 +19,7 @@ from nock.columns import Column, arrow, tree
 from nock.columns.ragged import joined, offsets_of
 from nock.errors import InvalidValueError, NockError, located
 from nock.features.types.containers import FeaturesDict
-from nock.store import shard_cache
+from nock.store import reading, shard_cache
 from nock.store.holding import LEAST_AHEAD, Holder
 from nock.store.reading import StoredTable
 from nock.store.writing import Buffers
@@ -80,13 +80,9 @@ class StreamedTable(StoredTable):
         self, name: str, origin: Origin, shares: Sequence[Share], features: FeaturesDict, keys: Any, paired: bool
     ) -> None:
         self.name, self.supervised_keys, self._paired, self.origin, self.shares = name, keys, paired, origin, shares
-        self._features = (
-            FeaturesDict({name: features[name] for name in tree.key_columns(features, keys)}) if paired else features
-        )
-        self.is_counted, self.needs_counting = (
-            all(piece.rows is not None for piece, _, _ in shares),
-            origin.needs_counting,
-        )
+        self._features = reading.needed(features, keys, paired)
+        self.is_counted = all(piece.rows is not None for piece, _, _ in shares)
+        self.needs_counting = origin.needs_counting
         self.is_mapped = all(piece.is_mapped for piece, _, _ in shares)
         self.sizes = [piece.bytes for piece, _, _ in shares]
         self.starts = offsets_of(

@@ -24,7 +24,7 @@ from nock.store import manifest, splits
 from nock.store.info import DatasetInfo
 from nock.store.location import Location
 from nock.store.manifest import Manifest
-from nock.store.shards import Piece, open_shards
+from nock.store.shards import ShardRows, open_shards
 from nock.system.folders import Folder
 
 
@@ -111,7 +111,7 @@ def _with_draws(source: Source, features: FeaturesDict) -> Node:
     return Draw(source, min(seeds.values()), list(seeds)) if seeds else source
 
 
-def _pieces(split: splits.SplitInfo, start: int, stop: int) -> Iterator[Piece]:
+def _pieces(split: splits.SplitInfo, start: int, stop: int) -> Iterator[ShardRows]:
     first = 0
     for shard in split.shards:
         if max(start, first) < min(stop, first + shard.rows):
@@ -126,7 +126,7 @@ class StoredTable(Table):
         self,
         name: str,
         folder: Folder,
-        pieces: Sequence[Piece],
+        pieces: Sequence[ShardRows],
         features: FeaturesDict,
         keys: Any = None,
         paired: bool = False,
@@ -135,9 +135,7 @@ class StoredTable(Table):
         self.name, self.supervised_keys, self._paired = name, keys, paired
         self.starts = offsets_of([stop - start for _, start, stop in pieces])
         self.row_bytes = max([(shard.unpacked or shard.bytes) // shard.rows for shard, _, _ in pieces], default=1)
-        self._features = (
-            FeaturesDict({name: features[name] for name in tree.key_columns(features, keys)}) if paired else features
-        )
+        self._features = needed(features, keys, paired)
         self._shards = open_shards(folder, pieces, list(self._features), verify)
 
     def _shaped(self, fields: dict[str, Any]) -> Any:
@@ -229,6 +227,10 @@ class StoredTable(Table):
 
     def expect(self, shards: Iterable[int]) -> None:
         self._shards.expect(shards)
+
+
+def needed(features: FeaturesDict, keys: Any, paired: bool) -> FeaturesDict:
+    return FeaturesDict({name: features[name] for name in tree.key_columns(features, keys)}) if paired else features
 
 
 def _containers(feature: Feature) -> Any:

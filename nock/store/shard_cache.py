@@ -35,11 +35,7 @@ def fetch(folder: Folder, shard: Shard) -> pa.Buffer:
     """A shard's verified bytes, with any compression undone."""
 
     def download() -> Chunks:
-        data = folder.read(shard.file)
-        if data is None:
-            raise manifest.damaged(folder, shard.file, "it is missing")
-        if hashlib.sha256(data).hexdigest() != shard.sha256:
-            raise manifest.damaged(folder, shard.file, "its SHA-256 is not the one in the manifest")
+        manifest.check_shard(folder, shard, data := folder.read(shard.file))
         if not shard.unpacked:
             yield [data]
             return
@@ -68,8 +64,9 @@ def obtain(key: str, make: Callable[[], Chunks]) -> pa.Buffer:
     with contextlib.ExitStack() as stack:
         if not _lock(stack, root, key):
             return _in_memory(make())
-        found = _mapped(path)
-        return _written(root, path, iter(make())) if found is None else found
+        if (found := _mapped(path)) is None:
+            found = _written(root, path, iter(make()))
+        return _in_memory(make()) if found is None else found
 
 
 def _mapped(path: str) -> pa.Buffer | None:
@@ -104,7 +101,8 @@ def _in_memory(chunks: Chunks) -> pa.Buffer:
     return pa.py_buffer(b"".join(piece for chunk in chunks for piece in chunk))
 
 
-def _written(root: str, path: str, chunks: Iterator[Sequence[Any]]) -> pa.Buffer:
+def _written(root: str, path: str, chunks: Iterator[Sequence[Any]]) -> pa.Buffer | None:
+    """None if the file was evicted as soon as it was whole, or could not take its name."""
     part, size, checksum = f"{path}.part", 0, 0
     with contextlib.suppress(OSError):
         os.remove(part)  # A job that was killed has left it.
@@ -124,11 +122,12 @@ def _written(root: str, path: str, chunks: Iterator[Sequence[Any]]) -> pa.Buffer
             for piece in chunk:
                 checksum = crc32(piece, checksum)
         file.write(_ending(checksum))
-        with pa.memory_map(part) as mapped:
-            content = mapped.read_buffer(size)
+        file.close()  # Windows cannot rename a file that is open or mapped.
         with contextlib.suppress(OSError):
             os.replace(part, path)
-        return content
+            with pa.memory_map(path) as mapped:
+                return mapped.read_buffer(size)
+        return None
     finally:
         file.close()
         with contextlib.suppress(OSError):
@@ -146,17 +145,13 @@ def _append(root: str, file: IO[bytes], chunk: Sequence[Any], size: int) -> bool
 
 def _reserve(root: str, file: IO[bytes], size: int) -> bool:
     """Gives a file its coming size at once, so that others count it. A running total spares most listings."""
-    most, more, ledger = (
-        settings.cache_size(),
-        size - os.fstat(file.fileno()).st_size,
-        os.path.join(root, ".locks", "total"),
-    )
+    most, more = settings.cache_size(), size - os.fstat(file.fileno()).st_size
+    ledger = os.path.join(root, ".locks", "total")
     with _turn(), locks.hold(root, root, wait=PATIENCE_SECONDS / 4, quiet=True) as held:
         if not held or size > most:
             return False
-        most -= min(
-            most - size, size, most // 4
-        )  # A tool that adds up the files as they come and go may count two for one.
+        # A tool that adds up the files as they come and go may count two for one.
+        most -= min(most - size, size, most // 4)
         total = most + 1
         with contextlib.suppress(OSError, ValueError), open(ledger) as note:
             total = int(note.read())

@@ -14,9 +14,8 @@ from nock.errors import StorageError
 from nock.store import manifest
 from nock.store.splits import Shard
 from nock.system.folders import Folder
-from nock.system.hashing import sha256
 
-Piece = tuple[Shard, int, int]  # The rows from start to stop of a shard.
+ShardRows = tuple[Shard, int, int]  # The rows from start to stop of a shard.
 
 
 class LocalShards:
@@ -24,7 +23,9 @@ class LocalShards:
 
     is_at_hand = True
 
-    def __init__(self, folder: Folder, pieces: Sequence[Piece], names: Sequence[str], verifies: bool = False) -> None:
+    def __init__(
+        self, folder: Folder, pieces: Sequence[ShardRows], names: Sequence[str], verifies: bool = False
+    ) -> None:
         self.folder, self.pieces, self.names, self.verifies = folder, pieces, names, verifies
         self._verified: set[Shard] = set()
         self._columns: dict[int, Any] = {}
@@ -45,13 +46,13 @@ class LocalShards:
     def _map(self, shard: Shard) -> pa.Buffer:
         try:
             with pa.memory_map(self.folder.path(shard.file)) as file:
-                if file.size() != shard.bytes:
-                    raise manifest.damaged(self.folder, shard.file, f"it has {file.size()} bytes, not {shard.bytes}")
-                return file.read_buffer()
+                content = file.read_buffer()
         except FileNotFoundError:
-            raise manifest.damaged(self.folder, shard.file, "it is missing") from None
+            content = None
         except OSError as error:
             raise StorageError(f"Cannot map {self.folder.path(shard.file)}: {error}") from error
+        manifest.check_shard(self.folder, shard, content, hashes=False)
+        return content
 
     def _parse(self, index: int, buffer: pa.Buffer) -> Any:
         shard, start, stop = self.pieces[index]
@@ -69,8 +70,7 @@ class LocalShards:
         if index not in self._columns:
             shard = self.pieces[index][0]
             if self.verifies and shard not in self._verified:
-                if sha256([self._buffers[shard]]) != shard.sha256:
-                    raise manifest.damaged(self.folder, shard.file, "its SHA-256 is not the one in the manifest")
+                manifest.check_shard(self.folder, shard, self._buffers[shard])
                 self._verified.add(shard)
             self._columns[index] = self._parse(index, self._buffers[shard])
         return self._columns[index]
@@ -120,6 +120,8 @@ class RemoteShards(LocalShards):
         self._holder.expect(indices)
 
 
-def open_shards(folder: Folder, pieces: Sequence[Piece], names: Sequence[str], verifies: bool = False) -> LocalShards:
+def open_shards(
+    folder: Folder, pieces: Sequence[ShardRows], names: Sequence[str], verifies: bool = False
+) -> LocalShards:
     can_map = folder.is_local and not any(shard.unpacked for shard, _, _ in pieces)
     return (LocalShards if can_map else RemoteShards)(folder, pieces, names, verifies)

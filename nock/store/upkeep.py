@@ -34,7 +34,6 @@ def prepared(root: str, name: str = "*", config: str | None = None, version: str
 
 def verify(folder: Folder) -> tuple[list[Shard], list[DamagedDataError]]:
     """Reads every byte. Gives the shards, and an error for each file that is not what was written."""
-    from nock.system.hashing import sha256
 
     stored = manifest.read(folder)
     if stored is None:
@@ -42,12 +41,10 @@ def verify(folder: Folder) -> tuple[list[Shard], list[DamagedDataError]]:
     shards, problems = manifest.shards_of(stored), []
     with messages.bar("Verifying", total=sum(shard.bytes for shard in shards), unit="B") as bar:
         for shard in shards:
-            data = folder.read(shard.file)
-            if data is None or len(data) != shard.bytes:
-                cause = "it is missing" if data is None else f"it has {len(data)} bytes, not {shard.bytes}"
-                problems.append(manifest.damaged(folder, shard.file, cause))
-            elif sha256([data]) != shard.sha256:
-                problems.append(manifest.damaged(folder, shard.file, "its SHA-256 is not the one in the manifest"))
+            try:
+                manifest.check_shard(folder, shard, folder.read(shard.file))
+            except DamagedDataError as error:
+                problems.append(error)
             bar.update(shard.bytes)
     return shards, problems
 

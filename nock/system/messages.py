@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sys
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
@@ -49,3 +50,8 @@ def bar(description: str, **options: Any) -> Any:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some(items: Iterable[object], most: int = 10) -> str:
+    listed = list(map(str, items))
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

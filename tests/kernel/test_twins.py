@@ -102,3 +102,18 @@ def test_resample(height, width, new_height, new_width, channels, crop):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(transforms.windows, "_pixels", pixels)
         assert (transforms.resize(image, (new_height, new_width), crop=crop) == found).all()
+
+
+@given(
+    st.lists(st.lists(st.integers(-(2**63), 2**63 - 1), max_size=4), max_size=4),
+    st.sampled_from([1.0, True, None, 2**63]),
+)
+def test_take_lists(lists, last):
+    expected = [number for row in lists for number in row]
+    for module in (kernel.load("rows"), rows):
+        module.take_lists(lists, out := np.empty(len(expected), np.int64))
+        assert out.tolist() == expected
+        with pytest.raises(OverflowError if last == 2**63 else TypeError):
+            module.take_lists([*lists, [last]], np.empty(len(expected) + 1, np.int64))
+        with pytest.raises(IndexError):
+            module.take_lists([*lists, [0]], out)

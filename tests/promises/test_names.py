@@ -17,8 +17,8 @@ INTERNAL = set(
     rows_per_task stored_files before_build after_load shown_as blank_rows type_name from_files length_unit
     croissant_type child_features with_children map_children defer_encoder is_learning reading made_by
     is_streamed as_files begin_build end_build checks_on_reading after_fork decode_spans on_the_hub marks_pixels
-    in_other_form draw_seed beside as_declared takes size_of resize_into reshaped pixels is_lossy samples rows in_channels
-    as_stored_feature""".split()
+    in_other_form draw_seed beside as_declared takes size_of resize_into reshaped pixels is_lossy samples rows
+    in_channels as_stored_feature""".split()
 )
 
 

@@ -2,6 +2,7 @@ import os
 import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 
 import nock
@@ -30,3 +31,21 @@ def test_the_cache_keeps_to_its_size_and_the_rows_are_the_same(remote, monkeypat
     monkeypatch.setenv("NOCK_CACHE_SIZE", "20000")
     assert plain(remote.as_dataset("train").shuffle(seed=0)) == plain(numbers().as_dataset("train").shuffle(seed=0))
     assert 0 < sum(path.stat().st_size for path in copies()) <= 20000
+
+
+def test_no_file_is_renamed_while_it_is_open_or_mapped(remote, monkeypatch):
+    replace, held = os.replace, []
+
+    def watched(old, new):
+        process = psutil.Process()
+        held.append(str(old) in [each.path for each in (*process.open_files(), *process.memory_maps())])
+        replace(old, new)
+
+    monkeypatch.setattr(os, "replace", watched)
+    assert plain(remote.as_dataset("test")) and held and not any(held)
+
+
+def test_a_file_that_is_evicted_at_once_is_fetched_again(remote, monkeypatch):
+    expected = plain(numbers().as_dataset("test"))
+    monkeypatch.setattr(os, "replace", lambda old, new: os.remove(old))
+    assert plain(remote.as_dataset("test")) == expected

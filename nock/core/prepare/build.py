@@ -158,8 +158,7 @@ def fetch(location: Location, recipe: Recipe, info: DatasetInfo, options: BuildO
     if unpinned and not (options.config.register_checksums or options.fakes):
         messages.say(
             f"{location.name} has no checksum for {', '.join(unpinned[:5])}{' and others' * (len(unpinned) > 5)}, "
-            "so any "
-            "content is accepted. Pin its downloads with `nock prepare --register-checksums`."
+            "so any content is accepted. Pin its downloads with `nock prepare --register-checksums`."
         )
     for _, feature in leaves(info.features):
         feature.before_build()
@@ -230,14 +229,11 @@ def _attempt(
     except (TypeError, ValueError) as error:
         raise InvalidValueError(f"info.metadata may hold only JSON values: {error}.") from None
     data = manifest.encode({**info_facts(info, vocabularies=True), "inputs": watch.inputs(used.fetched)})
-    sizes = folder.sizes()
-    for shard in (shard for listed in shards.values() for shard in listed):
-        if sizes.get(shard.file) != shard.bytes:
-            raise StorageError(f"{folder.path(shard.file)} is not there. Every worker must see the same data folder.")
+    manifest.check_written(folder, shards)
     files.publish(folder, data)
     stored: Manifest = json.loads(data)
     del stored["checksum"]
-    folder.delete([name for name in sizes if name.startswith(job.staging)])
+    folder.delete([name for name in folder.sizes() if name.startswith(job.staging)])
     files.sweep(folder, _files(stored))
     return stored
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from nock.store.info import DatasetInfo
 from nock.store.manifest import Manifest
 from nock.store.splits import Shard
 
+Build = Callable[[dict[str, list[Shard]]], Manifest]  # It takes the shards that are to be kept.
 
-@dataclasses.dataclass(frozen=True)
-class Recipe:
+
+def _from_nothing(build: Build, stale: Manifest | None) -> Manifest:
+    return build({})
+
+
+class Recipe(NamedTuple):
     # The builder's one info, brought up to date from a manifest, or for None from what the builder declares.
     describe: Callable[[Manifest | None], DatasetInfo]
     # Takes a download manager, and gives each split its examples.
@@ -30,6 +34,4 @@ class Recipe:
     revision: int = 0
     is_sound: Callable[[Manifest], bool] = lambda stored: True
     # Runs a build under the dataset's lock, and may try it again. It may keep shards of the stale manifest.
-    run: Callable[[Callable[[dict[str, list[Shard]]], Manifest], Manifest | None], Manifest] = lambda build, _: build(
-        {}
-    )
+    run: Callable[[Build, Manifest | None], Manifest] = _from_nothing

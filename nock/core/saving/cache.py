@@ -19,14 +19,13 @@ from nock.core.prepare.fingerprint import PYTHON
 from nock.core.saving.describing import code_of, staging_of
 from nock.core.saving.kinds import Kind
 from nock.core.saving.layout import Layout, is_narrowed
-from nock.core.saving.writing import Job, write_all
+from nock.core.saving.writing import SaveJob, write_all
 from nock.errors import DamagedDataError, InvalidValueError, NockError
 from nock.features import serial
 from nock.features.feature import Feature
 from nock.features.types.containers import FeaturesDict
 from nock.features.types.tensor import Tensor
 from nock.pipeline.node import Node
-from nock.pipeline.sources import Source
 from nock.store import files, manifest
 from nock.store.reading import StoredTable
 from nock.store.splits import Shard
@@ -82,7 +81,7 @@ def _discard(location: str, pid: int) -> None:
 
 
 def _write(folder: Folder, node: Node, keys: dict[str, str], staging: str | None) -> dict[str, Any]:
-    parts, (_, kind, meanings) = write_all(Job(folder, staging, True), {"cache-00000": node}, None, set())
+    parts, (_, kind, meanings) = write_all(SaveJob(folder, staging, True), {"cache-00000": node}, None, set())
     if kind is None:
         raise InvalidValueError("There is nothing to cache: this dataset is empty.")
     layout, shards = Layout(kind, True), parts["cache-00000"]
@@ -192,7 +191,7 @@ def _table(folder: Folder, stored: dict[str, Any], node: Node) -> StoredTable:
     for name in stored.get("widened", ()):
         features[name] = _Widened(features[name])
     shards: list[Shard] = manifest.shards_of(stored)
-    keys = next((step.table.supervised_keys for step in node.walk() if isinstance(step, Source)), None)
+    keys = node.supervised_keys
     table = _CachedTable("cache()", folder, [(shard, 0, shard.rows) for shard in shards], FeaturesDict(features), keys)
     table.layout, table.batched = _layout(stored["layout"]), node.batched
     table.meanings = {name: serial.from_json(each) for name, each in stored.get("meanings", {}).items()}

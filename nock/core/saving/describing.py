@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from typing import Any
 
@@ -23,11 +22,11 @@ def features_of(node: Node) -> Any:
     """Those of a batch are those of its rows."""
     known = node.features
     if not _is_whole(known):
-        if any(isinstance(each, Feed) for each in node.walk()):
+        if not node.can_seek:
             return None
         rows, first = Unbatch(node) if node.batched else node, []
         if any(each.learns_spec for each in node.walk()) or rows.spec is None:
-            with contextlib.closing(Pass({}, serial=True)) as run:
+            with Pass({}, serial=True) as run:
                 first = [element for element, _ in itertools.islice(run.scan(rows, None, 0), WATCHED)]
         if not first and rows.spec is None:
             return None
@@ -71,7 +70,7 @@ def can_repeat(code: Fingerprint, nodes: list[Node]) -> bool:
     """Whether another run with this digest gives the same rows."""
     steps = [step for node in nodes for step in node.walk()]
     is_unseeded = any(step.randomness and not step.randomness.seeded for step in steps)
-    return not (code.opaque or is_unseeded or any(isinstance(step, Feed) for step in steps))
+    return not (code.opaque or is_unseeded or not all(node.can_seek for node in nodes))
 
 
 def staging_of(code: Fingerprint, nodes: list[Node]) -> str | None:

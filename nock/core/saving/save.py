@@ -15,7 +15,7 @@ from nock.core.prepare.examples import check_split
 from nock.core.prepare.fingerprint import Fingerprint
 from nock.core.saving import describing, dividing, kinds
 from nock.core.saving.layout import Layout
-from nock.core.saving.writing import UNSEEN, Job, write_all
+from nock.core.saving.writing import UNSEEN, SaveJob, write_all
 from nock.errors import InvalidTypeError, InvalidValueError, StorageError, brief
 from nock.features import serial
 from nock.pipeline.dataset import Dataset, describe, node_of
@@ -69,7 +69,7 @@ def save(
                 manifest.commit(folder, lambda stored: {**(stored or before), "description": description})
             return messages.say(f"{folder} holds the rows of the same data and code already. {UNSEEN}")
         _check_room(folder, before, append)
-        job = Job(folder, staging, False, size, compression, before and serial.from_json(before["features"]))
+        job = SaveJob(folder, staging, False, size, compression, before and serial.from_json(before["features"]))
         parts = {
             f"{split}-{number:05}": part
             for split, node in nodes.items()
@@ -98,13 +98,9 @@ def _rows_of(node: Node) -> Node:
         node.finite_length("save")
     if node.batched:
         raise InvalidValueError("save stores rows, and these are batches. Save before batch, or unbatch first.")
-    if isinstance(node.spec, tuple) and isinstance(keys := _supervised_keys(node), tuple):
+    if isinstance(node.spec, tuple) and isinstance(keys := node.supervised_keys, tuple):
         return Map(node, lambda *items: {name: tree.at(items, path) for path, name in tree.leaves(keys)})
     return node
-
-
-def _supervised_keys(node: Node) -> Any:
-    return next((each.table.supervised_keys for each in node.walk() if isinstance(each, Source)), None)
 
 
 def _check_room(folder: Folder, stored: Manifest | None, append: bool) -> None:
@@ -137,7 +133,7 @@ def _facts(folder: Folder, nodes: dict[str, Node], features: Any, description: s
         key: "\n".join(dict.fromkeys(each[key] for each in credits if each[key]))
         for key in ("homepage", "citation", "license")
     }
-    keys = _supervised_keys(next(iter(nodes.values())))
+    keys = next(iter(nodes.values())).supervised_keys
     has_keys = all(name in features for _, name in tree.leaves(keys))
     info = DatasetInfo(
         features=features,
@@ -153,10 +149,7 @@ def _facts(folder: Folder, nodes: dict[str, Node], features: Any, description: s
 def _publish(
     folder: Folder, facts: dict[str, Any], shards: dict[str, list[Shard]], nodes: dict[str, Node], append: bool
 ) -> None:
-    sizes = folder.sizes()
-    for shard in (shard for listed in shards.values() for shard in listed):
-        if sizes.get(shard.file) != shard.bytes:
-            raise StorageError(f"{folder.path(shard.file)} is not there. Every worker must see the same folder.")
+    manifest.check_written(folder, shards)
     origins = [
         {
             "split": split,

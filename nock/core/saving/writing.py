@@ -35,7 +35,7 @@ UNSEEN = "If that code reads files that have changed since, delete the folder an
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class SaveJob:
     folder: Folder
     staging: str | None  # Where the notes go. None if the rows cannot be made again.
     is_cache: bool
@@ -53,7 +53,7 @@ class Written(NamedTuple):
 
 
 def write_all(
-    job: Job, parts: dict[str, Node], executor: Executor | None, modules: set[str]
+    job: SaveJob, parts: dict[str, Node], executor: Executor | None, modules: set[str]
 ) -> tuple[dict[str, list[Shard]], Written]:
     """The shards of each part, by its stem, all in one layout."""
 
@@ -78,7 +78,7 @@ def write_all(
     return shards, Written([], kind, written[0].meanings)
 
 
-def _rewritten(job: Job, shard: Shard, old: Kind, new: Kind) -> list[Shard]:
+def _rewritten(job: SaveJob, shard: Shard, old: Kind, new: Kind) -> list[Shard]:
     with writing.Background() as background:
         stem, number, _ = shard.file.rsplit("-", 2)
         writer = writing.ShardWriter(job.folder, stem, job.shard_bytes, background, job.compression, int(number))
@@ -93,7 +93,7 @@ def _add_again(writer: writing.ShardWriter, held: list[Any], old: Layout, new: L
 
 
 class _Part:
-    def __init__(self, job: Job, stem: str, node: Node) -> None:
+    def __init__(self, job: SaveJob, stem: str, node: Node) -> None:
         self.job, self.stem, self.node = job, stem, node
         self.note = f"{job.staging}/{stem}.json"
         self.shards: list[tuple[Shard, Kind]] = []  # Without those of the present writer.
@@ -102,7 +102,7 @@ class _Part:
         self.waiting: Shard | None = None  # The rows that had filled no shard at the last note.
 
     def write(self) -> Written:
-        with writing.Background() as self.background, contextlib.closing(Pass(draws_of(self.node))) as run:
+        with writing.Background() as self.background, Pass(draws_of(self.node)) as run:
             self._resume()
             blocks, self._noted, self._due = _blocks(self.node, self.cursor, run), 0, time.monotonic() + _NOTE_SECONDS
             with messages.bar(f"Saving {self.stem}", total=self.node.length, unit=" rows") as bar:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nock.columns import Blobs, Column
-from nock.columns.ragged import offsets_of, ragged_of, with_shapes
+from nock.columns.ragged import offsets_of, ragged_of, stacked
 from nock.errors import InvalidValueError, whole_number
 from nock.features.feature import Feature, FeatureError, NeedsOtherForm, dtype_name
 from nock.features.media import file_bytes
@@ -90,10 +90,8 @@ class Audio(Tensor):
         if not self.lazy_decode:
             return super().decode_column(stored)
         rows = [self.samples(data)[0].astype(self._dtype, copy=False) for data in stored.views()]
-        if None in self._shape[1:]:
-            return with_shapes(rows, self._dtype, 2)
-        if None not in self._shape:
-            return np.array(rows, self._dtype).reshape(len(rows), *self._shape)
+        if self._shape[0] is not None or None in self._shape[1:]:
+            return stacked(rows, self._shape, self._dtype)  # type: ignore[no-any-return]
         return ragged_of(np.concatenate([super().filler(), *rows]), offsets_of(list(map(len, rows))))
 
     def in_other_form(self) -> Feature:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nock.columns import Blobs, Column
-from nock.columns.ragged import with_shapes
+from nock.columns.ragged import stacked
 from nock.columns.spec import Spec
 from nock.errors import InvalidValueError, UnsupportedError, whole_number
 from nock.features.casting import cast
@@ -150,10 +150,7 @@ class Image(Feature):
     def decode_column(self, stored: Any) -> Column:
         if self._is_raw:
             return stored  # type: ignore[no-any-return]
-        images = [self.pixels(data) for data in stored.views()]
-        if None not in self._shape:
-            return np.array(images, self._dtype).reshape(-1, *self._shape)
-        return with_shapes(images, self._dtype, 3)
+        return stacked([self.pixels(data) for data in stored.views()], self._shape, self._dtype)  # type: ignore[no-any-return]
 
     def as_files(self, stored: Any) -> Column | None:
         return (stored if isinstance(stored, Blobs) else Blobs.join(list(map(_pictures().encode, stored)))).decode()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nock.columns import Blobs, Column
-from nock.columns.ragged import Ragged, with_shapes
+from nock.columns.ragged import Ragged, stacked
 from nock.columns.spec import Spec
 from nock.errors import InvalidValueError, UnsupportedError
 from nock.features import film
@@ -94,11 +94,7 @@ class Video(Feature):
                     )
                 videos += [] if number else [np.empty((len(times), *frame.shape), np.uint8)]
                 videos[-1][number] = frame
-        return (
-            with_shapes(videos, _UINT8, 4)
-            if None in self._shape
-            else np.array(videos, np.uint8).reshape(-1, *self._shape)
-        )
+        return stacked(videos, self._shape, _UINT8)  # type: ignore[no-any-return]
 
     def as_files(self, stored: Any) -> Column | None:
         return stored["file"].decode()  # type: ignore[no-any-return]

@@ -22,8 +22,8 @@ from nock.importing.entries import Entry
 from nock.importing.formats.images import header_of
 from nock.importing.joining import composed
 from nock.importing.options import ImportOptions
-from nock.importing.report import Report, some
-from nock.system.messages import counted
+from nock.importing.report import Report
+from nock.system.messages import counted, some
 from nock.transforms import pictures
 
 INPUTS = re.compile(
@@ -34,9 +34,8 @@ TARGETS = re.compile(
     r"(?i)(.*[-_ ]|ped)?(masks?|labels?|ann(otation)?s?|gt(fine)?|ground[-_ ]?truths?|targets?"
     r"|seg(mentation)?s?(class|object)?|depths?|trimaps?|mattes?)([-_ ].*|tr|ts)?"
 )
-_PAIRS = re.compile(
-    r"(?i)lr|hr|noisy|clean|blur(ry|red)?|sharp|sources?"
-)  # These may be classes, unless every stem agrees.
+# These may be classes, unless every stem agrees.
+_PAIRS = re.compile(r"(?i)lr|hr|noisy|clean|blur(ry|red)?|sharp|sources?")
 _ENDING = re.compile(r"(?i)(.+?)[-_.](mask|seg|segmentation|label|gt|depth|trimap)")
 _NOT_IDS = re.compile("(?i)depth|matte|target")
 _KINDS = ("image", "audio", "video", "npy", "text", "json")  # The earliest that is there makes the rows.

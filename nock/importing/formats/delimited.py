@@ -128,14 +128,11 @@ class Delimited(LineReader):
             raise self._bad_quoting() from None
 
     def blocks(self, span: Span, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        run = Pass({})
-        try:
+        with Pass({}) as run:
             types = {field.name.casefold(): field.type for field in known}
             yield from workers.in_order(
                 functools.partial(self._parse, types, only), self._chunks(span), run, self, min(4, kernel.cores())
             )
-        finally:
-            run.close()
 
     def _parse(self, types: dict[str, pa.DataType], only: Sequence[str] | None, chunk: bytes) -> pa.Table:
         form, names = self.dialect, self.dialect.names
@@ -214,8 +211,8 @@ class Delimited(LineReader):
             if len(row) != len(self.dialect.names):
                 return InvalidValueError(
                     f"{self.entry}, line {line}: there are {len(row)} fields, and {len(self.dialect.names)} columns "
-                    "separated by "
-                    f"{self.dialect.delimiter!r}: {brief(row)}. Mend the line, or give the right delimiter."
+                    f"separated by {self.dialect.delimiter!r}: {brief(row)}. Mend the line, or give the right "
+                    "delimiter."
                 )
         return InvalidValueError(f"Cannot read {self.entry}: {cause}.")
 

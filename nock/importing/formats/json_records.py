@@ -28,10 +28,10 @@ from nock.importing.chunks import Span
 from nock.importing.formats import register
 from nock.importing.options import WrongGuess
 from nock.importing.reader import LineReader, Reader, holds_json
-from nock.importing.report import some
 from nock.importing.schemas import MOST_FIELDS
 from nock.pipeline import workers
 from nock.pipeline.node import Pass
+from nock.system.messages import some
 
 MOST_VALUE_CHARACTERS = 1 << 29
 MOST_SPARSE_KEYS = 256  # Past so many keys, objects that have under a fiftieth of them each are not a table.
@@ -93,8 +93,8 @@ class JsonRecords(LineReader):
     def blocks(self, span: Span, known: pa.Schema, only: Sequence[str] | None = None) -> Iterator[pa.Table]:
         self._kind, done = pa.struct(known), 0
         if span is not None or self._has_lines():
-            run, source = Pass({}), chunks.raw_chunks(self.entry, self.options.encoding, span)
-            try:
+            source = chunks.raw_chunks(self.entry, self.options.encoding, span)
+            with Pass({}) as run:
                 for chunk, table in workers.in_order(self._quickly, source, run, self, min(4, kernel.cores())):
                     # It may have been tried before the chunk ahead of it showed the types.
                     if table is None and (table := self._quickly(chunk)[1]) is None:
@@ -105,8 +105,6 @@ class JsonRecords(LineReader):
                     yield table
                 else:
                     return
-            finally:
-                run.close()
             if span is not None:
                 for _ in self._batches():  # From the top, the error knows its line.
                     pass

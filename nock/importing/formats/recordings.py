@@ -12,7 +12,8 @@ from nock.features import sound
 from nock.features.feature import Feature
 from nock.importing.entries import Entry
 from nock.importing.formats import register
-from nock.importing.report import Report, some
+from nock.importing.report import Report
+from nock.system.messages import some
 
 
 class Recordings:

@@ -34,8 +34,7 @@ class StreamedFiles(Files, register=False):
         if finding.join_of(found):
             raise InvalidValueError(
                 f"Each of these {found.kind} files is one example, and such files cannot be streamed. Load them "
-                "without "
-                "streaming, or pack them into WebDataset tars."
+                "without streaming, or pack them into WebDataset tars."
             )
         return StreamPlan(found, location.folder, self._import["described"])
 
@@ -91,12 +90,12 @@ class StreamedFiles(Files, register=False):
             raise InvalidValueError(
                 "Files that are read in place have no hashes to verify. Load them without streaming."
             )
-        files = origin.Files(self._stream, self.info.features)
+        files = origin.SourceFiles(self._stream, self.info.features)
         source = functools.partial(self._source, files, self._pieces(files.can_map()))
         return reading.as_datasets(source, self.info, split, batch_size, as_supervised, decoders)
 
     def _source(
-        self, files: origin.Files, pieces: dict[str, list[Piece]], name: str, selection: Any, *shaping: Any
+        self, files: origin.SourceFiles, pieces: dict[str, list[Piece]], name: str, selection: Any, *shaping: Any
     ) -> Source:
         if commit := self._stream.report.commit:
             name = f"{self.name}@{commit} {selection}"

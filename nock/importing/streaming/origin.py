@@ -54,7 +54,7 @@ def unchecked(feature: Any) -> Any:
     )
 
 
-class Files:
+class SourceFiles:
     def __init__(self, plan: StreamPlan, columns: FeaturesDict) -> None:
         self.plan, self.columns, self.identity = plan, copy.deepcopy(columns), plan.identity
         self.needs_counting = plan.readers[0].needs_counting

@@ -19,12 +19,13 @@ from nock.importing import cells, huggingface, index, schemas
 from nock.importing.finding import Found
 from nock.importing.listing import PARALLEL_REQUESTS
 from nock.importing.reader import Extent, Findings, Reader, empty_table
-from nock.importing.report import Report, some
+from nock.importing.report import Report
 from nock.importing.streaming import surveying
 from nock.importing.tables import Shape, TablePlan, reader_of
 from nock.store import shard_cache
 from nock.system import messages
 from nock.system.folders import Folder
+from nock.system.messages import some
 
 _T = TypeVar("_T")
 SAMPLED_FILES = 8
@@ -83,9 +84,8 @@ class StreamPlan(TablePlan):
             {before.identity: list(before.files)} if before.files else {}
         )
         kept = {key: before.files[key] for key in keys if key in before.files and before.piece_bytes == size}
-        kept = {
-            key: known for key, known in kept.items() if known[1] is not None
-        }  # Counts go with the types that they found.
+        # Counts go with the types that they found.
+        kept = {key: known for key, known in kept.items() if known[1] is not None}
         self.index = index.Index(self.identity, size, kept, before.schemas, history=history)
         new = [reader for reader, key in zip(self.readers, keys, strict=True) if key not in kept]
         for reader, found in zip(new, self._side_by_side(lambda each: each.extents(size), new), strict=True):

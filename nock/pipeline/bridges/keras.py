@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nock.errors import require
-from nock.pipeline.node import Node, Pass, Request
+from nock.pipeline.node import Node
 
 keras = require("keras", "to_keras")
 
@@ -22,11 +22,7 @@ class KerasDataset(keras.utils.PyDataset):  # type: ignore[misc,name-defined]
 
     def __getitem__(self, index: int) -> Any:
         self._given.add(index)
-        run = Pass({})
-        try:
-            return next(iter(next(run.read(self._node, [Request(np.array([index]), self._epoch)]))))
-        finally:
-            run.close()
+        return next(iter(self._node.read_now(np.array([index]), self._epoch)[0]))
 
     def on_epoch_end(self) -> None:
         """Keras also calls it after it has only looked at the first two batches for their shapes."""

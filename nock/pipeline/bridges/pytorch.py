@@ -18,7 +18,6 @@ from nock.errors import InvalidValueError, require, whole_number
 from nock.pipeline.iterator import DatasetIterator, advance, draws_of
 from nock.pipeline.node import ENDLESS, Apply, Node
 from nock.pipeline.reindex import Slice
-from nock.pipeline.sources import Feed
 from nock.system import providers
 
 torch = require("torch", "to_torch")
@@ -93,8 +92,7 @@ class TorchDataset(torch.utils.data.IterableDataset):  # type: ignore[misc,name-
         if any(type(frame.f_locals.get("self")).__name__ in _SHARERS for frame in callers):
             raise InvalidValueError(
                 "Accelerate would share out again what distributed_batch has shared out, and drop most of it. Do not "
-                "pass "
-                "this loader to accelerator.prepare, or use batch in place of distributed_batch."
+                "pass this loader to accelerator.prepare, or use batch in place of distributed_batch."
             )
 
     def __iter__(self) -> Iterator[Any]:
@@ -122,7 +120,7 @@ class _Share:
 
     def __init__(self, whole: Node, index: int, count: int, is_last_to_end: Callable[[], bool]) -> None:
         self._whole, self._is_last_to_end, self._has_ended, self._given = whole, is_last_to_end, False, 0
-        self._seeks = not any(isinstance(each, Feed) for each in whole.walk())
+        self._seeks = whole.can_seek
         node = whole
         if count > 1 and self._seeks:
             node = Slice(whole, "", start=index, step=count)

@@ -14,7 +14,6 @@ from nock.columns.spec import Spec
 from nock.errors import InvalidTypeError, require
 from nock.pipeline.iterator import DatasetIterator
 from nock.pipeline.node import ENDLESS, Node
-from nock.pipeline.sources import Feed
 
 tf = require("tensorflow", "to_tf")
 PROBED = 16
@@ -64,7 +63,7 @@ def _signature(node: Node) -> Any:
     )
     if declared:
         return tree.map_across(lambda path, found: _tensor_spec(path, found[0], 0), [specs])
-    if any(isinstance(each, Feed) for each in node.walk()):
+    if not node.can_seek:
         raise InvalidTypeError(
             "Finding this dataset's shapes would use up elements of its source. Give to_tf an element_spec."
         )

@@ -1,8 +1,15 @@
 """The real client of the Hugging Face Hub, against a stand-in on loopback."""
 
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import nock
+from nock.transforms import pictures
 from tests.builders import parquet, plain, write
 
 NAME = "hf://datasets/owner/data"
@@ -166,3 +173,30 @@ def test_tars_are_read_as_the_webdataset_library_reads_them(tmp_path):
     theirs = webdataset.WebDataset(pattern := f"{tmp_path}/{{000..001}}.tar", shardshuffle=False).decode()
     ours = nock.load(pattern, "train", streaming=True)
     assert plain(ours) == [{name: row[name] for name in ("__key__", "cls", "json", "txt")} for row in theirs]
+
+
+def pictures_table(column, kind, declared):
+    metadata = {"huggingface": json.dumps({"info": {"features": {"image": declared}}})}
+    pyarrow.parquet.write_table(pa.table({"image": pa.array(column, kind)}, metadata=metadata), file := io.BytesIO())
+    return file.getvalue()
+
+
+PICTURE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+PIXELS = np.arange(12, dtype=np.uint8).reshape(2, 2, 3)
+
+
+def test_a_fixed_number_of_pictures_with_no_paths_streams(tmp_path):
+    pair = [{"bytes": pictures.encode(PIXELS), "path": None}] * 2
+    declared = {"_type": "List", "feature": {"_type": "Image"}, "length": 2}
+    write(tmp_path, {"a.parquet": pictures_table([pair], pa.list_(PICTURE, 2), declared)})
+    assert nock.load(tmp_path / "a.parquet", "train", streaming=True)[0]["image"].tolist() == [PIXELS.tolist()] * 2
+
+
+def test_a_remote_table_cannot_name_a_local_picture(tmp_path, host):
+    row = {"bytes": None, "path": str(tmp_path / "own.png")}
+    write(
+        tmp_path, {"own.png": pictures.encode(PIXELS), "a.parquet": pictures_table([row], PICTURE, {"_type": "Image"})}
+    )
+    assert nock.load(tmp_path / "a.parquet", "train")[0]["image"].tolist() == PIXELS.tolist()
+    with pytest.raises(nock.NockError, match="only the path of its file"):
+        nock.load(f"{host.url}/a.parquet", "train", streaming=True)[0]
