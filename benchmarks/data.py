@@ -16,6 +16,10 @@ IMDB = SHARED / "mirror" / "imdb_reviews" / "aclImdb_v1.tar.gz"
 CORES = len(os.sched_getaffinity(0))
 
 
+def python_of(venv):
+    return str(Path(__file__).parent.parent / ".venvs" / venv / "bin" / "python")
+
+
 def mnist(stem="train"):
     images, labels = (
         gzip.decompress((MNIST / f"{stem}-{kind}-ubyte.gz").read_bytes()) for kind in ("images-idx3", "labels-idx1")

@@ -42,14 +42,14 @@ class Job:
     def __post_init__(self):
         JOBS[self.name] = self
 
-    def add(self, name, kind="peer", *, checked=True, trainer=False):
+    def add(self, name, kind="peer", *, checked=True, venv=None):
         """`kind` is nock, peer, floor, or other for a yardstick that is neither.
 
-        With `trainer`, it runs in the trainers' environment, whose libraries cannot be installed beside the others.
+        With `venv`, it runs in that environment, whose libraries cannot be installed beside the others.
         """
 
         def register(function):
-            self.contenders[name] = function, kind, checked, trainer
+            self.contenders[name] = function, kind, checked, venv
             return function
 
         return register
@@ -96,9 +96,9 @@ def measure(job, runs, log, only=""):
         return json.loads(answer)
 
     processes, rows, digests = {}, {}, {}
-    for name, (_, kind, checked, trainer) in job.contenders.items():
+    for name, (_, kind, checked, venv) in job.contenders.items():
         if not only or kind != "peer" or any(word in name for word in only.split(",")):
-            python = os.environ["NOCK_BENCH_TRAINER"] if trainer else sys.executable
+            python = data.python_of(venv) if venv else sys.executable
             command = [python, "-m", "benchmarks.harness", job.name, name]
             processes[name] = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True

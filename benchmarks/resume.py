@@ -4,6 +4,8 @@ import collections
 import io
 import itertools
 import shutil
+import subprocess
+import sys
 import tarfile
 
 import numpy as np
@@ -72,6 +74,25 @@ def with_litdata():
     return before, ({"id": each} for batch in again for each in batch["id"])
 
 
+def with_mosaic():
+    import streaming
+
+    with streaming.MDSWriter(out=(folder := data.scratch()), columns={"id": "int"}, size_limit=1 << 19) as writer:
+        for n in range(ROWS):
+            writer.write({"id": n})
+    streaming.base.util.clean_stale_shared_memory()
+    run, again = (
+        streaming.StreamingDataLoader(
+            streaming.StreamingDataset(local=folder, shuffle=True, batch_size=100), batch_size=100
+        )
+        for _ in range(2)
+    )
+    batches = iter(run)
+    before = [{"id": each} for _ in range(STOP // 100) for each in next(batches)["id"]]
+    again.load_state_dict(run.state_dict())
+    return before, ({"id": each} for batch in again for each in batch["id"])
+
+
 def with_grain():
     import grain
 
@@ -100,17 +121,29 @@ def with_webdataset():
     return first_part(run), itertools.islice(again, ROWS - STOP)
 
 
+MOSAIC = "Mosaic Streaming, after converting to its own format"
 LOADERS = {
     "nock, Parquet in place": with_nock,
     "Hugging Face streaming, Parquet in place": hugging_face,
     "LitData, Parquet after indexing": with_litdata,
+    MOSAIC: with_mosaic,
     "Grain, rows in memory": with_grain,
     "WebDataset, which has no state: it starts again, for the steps that were left": with_webdataset,
 }
-lines = ["| Loader | Lost | Repeated |", "|---|--:|--:|"]
-for name, loader in LOADERS.items():
-    seen = collections.Counter(int(row["id"]) for row in itertools.chain(*loader()))
-    lines.append(f"| {name} | {ROWS - len(seen):,} | {seen.total() - len(seen):,} |")
-    print(lines[-1], flush=True)
-shutil.rmtree(data.WORK / "scratch")
-report.publish("resume", "\n".join(lines))
+
+
+def count(name):
+    seen = collections.Counter(int(row["id"]) for row in itertools.chain(*LOADERS[name]()))
+    return f"| {name} | {ROWS - len(seen):,} | {seen.total() - len(seen):,} |"
+
+
+if sys.argv[1:]:
+    print(count(sys.argv[1]))
+else:
+    lines = ["| Loader | Lost | Repeated |", "|---|--:|--:|"]
+    for name in LOADERS:
+        python = data.python_of("mosaic") if name == MOSAIC else sys.executable
+        lines.append(subprocess.check_output([python, "-m", "benchmarks.resume", name], text=True).splitlines()[-1])
+        print(lines[-1], flush=True)
+    shutil.rmtree(data.WORK / "scratch")
+    report.publish("resume", "\n".join(lines))

@@ -78,7 +78,7 @@ def _():
     return lambda: rows.pack(WIDTH, columns=["input_ids"], best_fit=True).shuffle(seed=0)[:8]["input_ids"]
 
 
-@fit.add("TRL", trainer=True)
+@fit.add("TRL", venv="trainers")
 def _():
     import datasets
     import pyarrow as pa

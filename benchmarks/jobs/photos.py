@@ -1,5 +1,8 @@
 """200 ImageNet photographs, five times over, to batches of 224 x 224 x 3."""
 
+import random
+from pathlib import Path
+
 import numpy as np
 
 from benchmarks import data
@@ -55,6 +58,33 @@ class Files:
 
     def __getitem__(self, row):
         return with_pillow(self.paths[row])
+
+
+def with_spdl(items, frames_of):
+    """Each thread decodes a whole batch, which spares its event loop a turn for each picture."""
+    import spdl.io
+    from spdl.pipeline import PipelineBuilder
+
+    def batch_of(chosen):
+        return spdl.io.to_numpy(spdl.io.convert_frames([frames_of(spdl.io.demux_image(each)) for each in chosen]))
+
+    def run():
+        order = random.sample(items, len(items))
+        source = PipelineBuilder().add_source(order[start : start + BATCH] for start in range(0, len(order), BATCH))
+        pipeline = source.pipe(batch_of, concurrency=data.CORES).add_sink(4).build(num_threads=data.CORES)
+        with pipeline.auto_stop():
+            yield from pipeline
+
+    return run
+
+
+@job.add("SPDL")
+def _():
+    import spdl.io
+
+    steps = "scale=224:224:flags=bilinear,format=rgb24"
+    files = [Path(path).read_bytes() for path in data.photos()]
+    return with_spdl(files * REPEATS, lambda packets: spdl.io.decode_packets(packets, filter_desc=steps))
 
 
 @job.add(TORCH)

@@ -277,6 +277,28 @@ def _():
     return run
 
 
+@windows.add("Mosaic Streaming", venv="mosaic")
+def _():
+    import streaming
+    from torch.utils.data import DataLoader
+
+    def make(folder):
+        with streaming.MDSWriter(out=str(folder), columns={"tokens": "ndarray:uint16:1024"}) as writer:
+            for ids in np.fromfile(token_file(), np.uint16).reshape(-1, 1024):
+                writer.write({"tokens": ids})
+
+    streaming.base.util.clean_stale_shared_memory()
+
+    def stacked(batch):
+        return np.stack([row["tokens"] for row in batch])
+
+    # Workers, and a `predownload` that covers the data, make it eight times as fast as its defaults.
+    folder = str(data.once("tokens for mosaic", make))
+    rows = streaming.StreamingDataset(local=folder, shuffle=True, batch_size=64, predownload=48_000)
+    batches = DataLoader(rows, 64, num_workers=data.CORES, persistent_workers=True, collate_fn=stacked)
+    return lambda: once_through(batches)
+
+
 def tars():
     def make(folder):
         folder.mkdir()

@@ -61,3 +61,31 @@ def _():
         return lambda: found["count"]
 
     return run
+
+
+def wide_table():
+    def make(path):
+        rng = np.random.default_rng(0)
+        cells = np.where(rng.random((1000, 2000)) < 0.05, "", rng.normal(size=(1000, 2000)).round(4).astype(str))
+        path.write_text("\n".join(map(",".join, [[f"gene_{n}" for n in range(2000)], *cells.tolist()])) + "\n")
+
+    return str(data.once("wide.csv", make))
+
+
+wide = Job("matrix", "Import a CSV of 1,000 × 2,000 numbers with gaps as a matrix", np.nansum, [], tolerance=1e-6)
+
+
+@wide.add("nock", "nock")
+def _():
+    import nock
+
+    path = wide_table()
+    return lambda: nock.load(path, "train", data_dir=data.scratch(), matrix=True)[:]["features"]
+
+
+@wide.add("`pandas.read_csv`", "floor")
+def _():
+    import pandas
+
+    path = wide_table()
+    return lambda: pandas.read_csv(path).to_numpy()

@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import os
 import subprocess
 import zlib
 
@@ -42,7 +41,7 @@ def hf_tokenizer():
     import tokenizers
 
     data.imdb_train()
-    train = [os.environ["NOCK_BENCH_TRAINER"], "-c", TRAIN_BPE, data.WORK / "imdb_train"]
+    train = [data.python_of("trainers"), "-c", TRAIN_BPE, data.WORK / "imdb_train"]
     return tokenizers.Tokenizer.from_file(
         str(data.once("bpe.json", lambda path: subprocess.run([*train, path], check=True)))
     ).compile()

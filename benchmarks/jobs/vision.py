@@ -3,12 +3,14 @@
 import concurrent.futures
 import io
 import itertools
+import random
 import shutil
 
 import numpy as np
 
 from benchmarks import data
 from benchmarks.harness import Job
+from benchmarks.jobs.photos import with_spdl
 
 REPEATS, BATCH = 5, 40
 
@@ -104,8 +106,28 @@ crop = Job(
 )
 crop.add("nock", "nock")(with_nock)
 crop.add(SMALL, "other")(lambda: with_nock(256))
-crop.add(TORCH, trainer=True)(with_torchvision)
-crop.add(SAME, "other", trainer=True)(lambda: with_torchvision(256))
+crop.add(TORCH, venv="trainers")(with_torchvision)
+crop.add(SAME, "other", venv="trainers")(lambda: with_torchvision(256))
+
+
+@crop.add("SPDL")
+def _():
+    import spdl.io
+
+    def frames_of(packets):
+        height, width = packets.height, packets.width
+        for _ in range(10):
+            area, ratio = height * width * random.uniform(0.08, 1), (4 / 3) ** random.uniform(-1, 1)
+            own = round((area * ratio) ** 0.5), round((area / ratio) ** 0.5)
+            if own[0] <= width and own[1] <= height:
+                break
+        else:
+            own = width, height
+        left, top = random.randint(0, width - own[0]), random.randint(0, height - own[1])
+        steps = f"crop={own[0]}:{own[1]}:{left}:{top},scale=224:224:flags=bilinear"
+        return spdl.io.decode_packets(packets, filter_desc=f"{steps}{random.choice(['', ',hflip'])},format=rgb24")
+
+    return with_spdl(files() * REPEATS, frames_of)
 
 
 @crop.add(DECODING, "floor", checked=False)
@@ -148,7 +170,7 @@ def _():
     return lambda: (batch["audio"] for batch in batches)
 
 
-@speech.add("Hugging Face, 2 workers", trainer=True)
+@speech.add("Hugging Face, 2 workers", venv="trainers")
 def _():
     import datasets
     from torch.nn.utils.rnn import pad_sequence
@@ -194,8 +216,6 @@ def _():
 
 @clips.add("DataLoader that seeks with PyAV")
 def _():
-    import random
-
     import av
 
     def clip(path):
