@@ -90,7 +90,12 @@ def decoding(data):
 def numbering(data):
     shape = 2, data.ConsumeIntInRange(0, 12)
     compare("number_segments", (integers(data, 5, 0, 5), integers(data, 2, 0, 3)), [shape, shape], np.int32)
-    compare("take_lists", ([integers(data, size, 0, 9).tolist() for size in (2, 0, 5)],), [shape[1]], np.int64)
+    compare(
+        "take_lists",
+        ([integers(data, size, 0, 9).tolist() for size in (2, 0, 5)],),
+        [data.ConsumeIntInRange(6, 8)],
+        np.int64,
+    )
 
 
 def resizing(data):

@@ -60,6 +60,7 @@ def test_a_feature_and_a_format_are_each_one_file(tmp_path, python):
     run("prepare", "shares.py")
     assert "share: 42 in a hundred" in run("show", "shares")  # Without the builder's code.
     assert "word: two" in run("show", "a.words")
+    assert "word: two" in run("show", "a.words", "--streaming")
 
 
 def test_an_error_keeps_its_parts_through_places_and_pickling():

@@ -49,7 +49,9 @@ def _signed(url: str) -> dict[str, str]:
     return {"Authorization": urllib3.make_headers(basic_auth=f"{user}:{password}")["authorization"]} if user else {}
 
 
-def request(method: str, url: str, headers: Mapping[str, str], *, most: int | None = None) -> tuple[Any, bytes]:
+def request(
+    method: str, url: str, headers: Mapping[str, str], *, most: int | None = None, attempts: int = ATTEMPTS
+) -> tuple[Any, bytes]:
     """The answer and its body, which is left unread if a part was asked for and the whole is longer than `most`."""
     if settings.offline():
         raise DownloadError(f"NOCK_OFFLINE is set, and {messages.redact(url)} is not in the cache.")
@@ -63,7 +65,7 @@ def request(method: str, url: str, headers: Mapping[str, str], *, most: int | No
     headers = {**http.HEADERS, **_signed(url), **headers}
     # On a redirect to another host, urllib3 leaves the token behind.
     redirects = urllib3.Retry(None, connect=0, read=0, other=0, redirect=20, respect_retry_after_header=False)
-    for attempt in range(ATTEMPTS):
+    for attempt in range(attempts):
         wait = 0.0
         try:
             answer = pool.request(
@@ -91,7 +93,7 @@ def request(method: str, url: str, headers: Mapping[str, str], *, most: int | No
             )
             if is_lasting or (isinstance(reason.__cause__, ConnectionRefusedError) and attempt >= 4):
                 break
-        if attempt + 1 < ATTEMPTS:
+        if attempt + 1 < attempts:
             http.pause(attempt, wait)
     raise DownloadError(f"Cannot read {messages.redact(url)}: {cause} (after {attempt + 1} attempts).")
 
@@ -123,7 +125,10 @@ def facts(url: str) -> tuple[int, str, str]:
 
 def facts_and_tail(url: str, count: int) -> tuple[tuple[int, str, str], bytes]:
     """With its last `count` bytes, from the same request. There are none if the server cannot count from the end."""
-    answer, body = request("GET", url, {"Range": f"bytes=-{count}"}, most=count)
+    try:
+        answer, body = request("GET", url, {"Range": f"bytes=-{count}"}, most=count, attempts=1)
+    except DownloadError:
+        return facts(url), b""
     size = size_of(answer)
     if (
         answer.status != 206

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
+import os
 import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -122,7 +123,7 @@ class Entry(NamedTuple):
 def _map(path: str, size: int, mark: str) -> Any:
     import pyarrow as pa
 
-    with pa.memory_map(path) as file:
+    with pa.memory_map(os.fsencode(path)) as file:
         return file.read_buffer()
 
 

@@ -69,7 +69,7 @@ class Blocks:
                 return self._over_http(start, stop)
             except ranges.NoRanges:
                 _without_ranges.add(self.path)
-        key = shard_cache.key_of("whole", self.path, self.size, self.mark)
+        key = shard_cache.nesting(shard_cache.key_of("whole", self.path, self.size, self.mark), is_inner=True)
         whole = memoryview(shard_cache.obtain(key, lambda: [[self._over_http(0, self.size)]]))
         self._loaded.append((0, whole))
         return whole[start:stop]

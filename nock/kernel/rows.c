@@ -301,22 +301,23 @@ static PyObject *take_lists(PyObject *self, PyObject *args) {
     PyObject *lists;
     Py_buffer v[1];
     if (!PyArg_ParseTuple(args, "O!w*", &PyList_Type, &lists, &v[0])) return NULL;
-    Py_ssize_t filled = 0;
-    /* Only exact ints are read, so no Python code runs that could change a list. */
-    for (Py_ssize_t row = 0, rows = PyList_Size(lists); row < rows; row++) {
-        PyObject *list = PyList_GetItem(lists, row);
-        if (!PyList_Check(list)) return PyErr_SetString(PyExc_TypeError, "not a list"), finish(0, v, 1);
-        Py_ssize_t size = PyList_Size(list);
-        if (size > COUNT(v[0]) - filled) return finish(0, v, 1);
-        for (Py_ssize_t i = 0; i < size; i++) {
+    int64_t *out = v[0].buf, *end = out + COUNT(v[0]);
+    int ok = 1;
+    /* An item's __index__ may change the lists, so each is held while it is read. */
+    for (Py_ssize_t row = 0; ok && row < PyList_Size(lists); row++) {
+        PyObject *list = Py_NewRef(PyList_GetItem(lists, row));
+        Py_ssize_t size = PyList_Check(list) ? PyList_Size(list) : -1;
+        if (size < 0) PyErr_SetString(PyExc_TypeError, "a row is not a list");
+        ok = size >= 0 && size <= end - out;
+        for (Py_ssize_t i = 0; ok && i < size; i++) {
             PyObject *item = PyList_GetItem(list, i);
-            if (!PyLong_CheckExact(item)) return PyErr_SetString(PyExc_TypeError, "not an int"), finish(0, v, 1);
-            long long value = PyLong_AsLongLong(item);
-            if (value == -1 && PyErr_Occurred()) return finish(0, v, 1);
-            ((int64_t *)v[0].buf)[filled++] = value;
+            Py_XINCREF(item);
+            ok = item && ((*out++ = PyLong_AsLongLong(item)) != -1 || !PyErr_Occurred());
+            Py_XDECREF(item);
         }
+        Py_DECREF(list);
     }
-    return finish(1, v, 1);
+    return finish(ok && out == end, v, 1);
 }
 
 static PyMethodDef methods[] = {

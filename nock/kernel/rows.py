@@ -5,6 +5,8 @@ Index arrays are contiguous int64. Each function fills `out`, and raises IndexEr
 
 from __future__ import annotations
 
+import array
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -116,14 +118,12 @@ def number_segments(lengths: np.ndarray, counts: np.ndarray, ids: np.ndarray, po
 
 
 def take_lists(lists: list[list[int]], out: np.ndarray) -> None:
-    """Joins lists of `int` as int64. Anything else is a TypeError, and too large a number an OverflowError."""
-    filled = 0
-    for row in lists:
-        if isinstance(row, list) and len(row) > len(out) - filled:
-            raise IndexError("row out of range")
-        if not isinstance(row, list) or set(map(type, row)) - {int}:
-            raise TypeError("not a list of int")
-        out[filled : (filled := filled + len(row))] = np.array(row, np.int64)
+    """Joins lists of integers as int64. Anything else is a TypeError, and too large a number an OverflowError."""
+    if not all(isinstance(row, list) for row in lists):
+        raise TypeError("a row is not a list")
+    if sum(map(len, lists)) != len(out):
+        raise IndexError("row out of range")
+    out[:] = array.array("q", itertools.chain.from_iterable(lists))
 
 
 def _check(lows: np.ndarray, highs: np.ndarray, limit: int) -> None:

@@ -225,7 +225,8 @@ def _load(origin: Origin, shares: Sequence[Share], names: list[str], index: int)
     elif not piece.is_cached:  # It is in memory, so it counts as large, and is held only while its window is.
         parts, size = list(origin.blocks(piece, names)), settings.cache_size()
     else:
-        buffer = shard_cache.obtain(origin.key(piece, names), lambda: _as_file(origin.blocks(piece, names)))
+        key = shard_cache.nesting(origin.key(piece, names), is_inner=False)
+        buffer = shard_cache.obtain(key, lambda: _as_file(origin.blocks(piece, names)))
         # A window may be more than so small a cache holds, and a map would keep an evicted file on the disk.
         if settings.cache_size() // 24 < buffer.size <= _MOST_COPIED:
             buffer = pa.py_buffer(buffer.to_pybytes())

@@ -51,6 +51,11 @@ def key_of(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
+def nesting(key: str, *, is_inner: bool) -> str:
+    """For a file that is made while another is being made, or the other. The two must never share a lock."""
+    return f"{int(key[0], 16) & 7 | 8 * is_inner:x}{key[1:]}"
+
+
 def find(key: str) -> pa.Buffer | None:
     return _mapped(os.path.join(settings.cache_dir(), "shards", f"{key}.arrow"))
 
@@ -71,7 +76,7 @@ def obtain(key: str, make: Callable[[], Chunks]) -> pa.Buffer:
 
 def _mapped(path: str) -> pa.Buffer | None:
     """A file ends in its CRC-32, so it need not be synced: one that a power cut has spoilt is made again."""
-    with contextlib.suppress(OSError), pa.memory_map(path) as file:
+    with contextlib.suppress(OSError), pa.memory_map(os.fsencode(path)) as file:
         whole = file.read_buffer()
         if whole.size >= 4 and _ending(crc32(whole[:-4])) == whole[-4:].to_pybytes():
             with contextlib.suppress(OSError):
@@ -125,7 +130,7 @@ def _written(root: str, path: str, chunks: Iterator[Sequence[Any]]) -> pa.Buffer
         file.close()  # Windows cannot rename a file that is open or mapped.
         with contextlib.suppress(OSError):
             os.replace(part, path)
-            with pa.memory_map(path) as mapped:
+            with pa.memory_map(os.fsencode(path)) as mapped:
                 return mapped.read_buffer(size)
         return None
     finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ class LocalShards:
 
     def _map(self, shard: Shard) -> pa.Buffer:
         try:
-            with pa.memory_map(self.folder.path(shard.file)) as file:
+            with pa.memory_map(os.fsencode(self.folder.path(shard.file))) as file:
                 content = file.read_buffer()
         except FileNotFoundError:
             content = None

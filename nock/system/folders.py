@@ -38,7 +38,7 @@ class Folder:
             raise StorageError(f"Cannot read {self.path(name)}: {error.strerror}.") from error
 
     def open(self, name: str) -> Any:
-        return pa.OSFile(self.path(name))
+        return pa.OSFile(os.fsencode(self.path(name)))
 
     def sizes(self) -> dict[str, int]:
         """Every file beneath this folder, by its name from here."""

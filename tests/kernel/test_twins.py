@@ -106,7 +106,7 @@ def test_resample(height, width, new_height, new_width, channels, crop):
 
 @given(
     st.lists(st.lists(st.integers(-(2**63), 2**63 - 1), max_size=4), max_size=4),
-    st.sampled_from([1.0, True, None, 2**63]),
+    st.sampled_from([1.0, "1", None, 2**63]),
 )
 def test_take_lists(lists, last):
     expected = [number for row in lists for number in row]

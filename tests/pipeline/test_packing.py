@@ -56,6 +56,7 @@ def test_best_fit_keeps_every_sequence_whole_and_once(lengths):
     assert found == [each for row in by_hand(lengths, 16, False, None) for each in row]
 
 
+@pytest.mark.slow
 def test_best_fit_leaves_next_to_no_padding_on_real_reviews(real):
     reviews = nock.load("imdb_reviews/subwords8k", "train").map(lambda row: row["text"][:2048])
     filled = reviews.pack(2048, best_fit=True).map(lambda row: (row["segment_ids"] > 0).mean())

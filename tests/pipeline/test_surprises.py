@@ -204,3 +204,9 @@ def test_long_chains(python):
         print(sum(mapped.prefetch()), sum(joined.shuffle(seed=0)))
     """
     assert python(code) == "3 3003"
+
+
+def test_lists_of_ids_that_mix_kinds_of_integer_stay_exact():
+    ids = [1, *np.array([2**60 + 1, 3], np.uint64)]
+    rows = Dataset.from_arrays(x=np.arange(2)).map(lambda batch: {"ids": [ids for _ in batch["x"]]}, vectorized=True)
+    assert rows[0]["ids"].tolist() == [1, 2**60 + 1, 3]

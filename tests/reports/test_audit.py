@@ -30,6 +30,7 @@ def test_clean_data_passes_and_nested_values_are_told_apart(cli):
 
 
 @pytest.mark.parametrize("name", ["imdb_reviews", "mnist"])
+@pytest.mark.slow
 def test_real_findings_match_an_independent_count(real, cli, name):
     seen, labels = {}, defaultdict(set)
     for split, (inputs, ids) in nock.load(name, as_supervised=True, batch_size=-1).items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -35,7 +36,7 @@ class Arrow(BinaryReader):
             is_file = file.read(6) == b"ARROW1"
             file.seek(0)
             # Mapped, a file that is one large batch takes no memory.
-            source = pa.memory_map(file.name) if isinstance(file, io.BufferedReader) else file
+            source = pa.memory_map(os.fsencode(file.name)) if isinstance(file, io.BufferedReader) else file
             reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(source)
             yield reader.schema, map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
 

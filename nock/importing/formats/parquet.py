@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
@@ -46,7 +47,7 @@ class Parquet(BinaryReader):
         """It is fetched once. A small one is then kept in the index, and a large one in the cache."""
         entry, small = self.entry, self.findings.footers
         name = entry.version
-        key = shard_cache.key_of("footer", name)
+        key = shard_cache.nesting(shard_cache.key_of("footer", name), is_inner=True)
         listed = self.findings.tails.pop(entry.path, None)
         if (kept := small.get(name) or (None if listed else shard_cache.find(key))) is not None:
             return kept
@@ -155,7 +156,11 @@ def _open(file: IO[bytes], facts: Any = None, unit: str = "ns", **options: Any) 
     import pyarrow.parquet
 
     # Arrow reads a file of its own without the interpreter.
-    source = pa.OSFile(file.name) if isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO) else file
+    source = (
+        pa.OSFile(os.fsencode(file.name))
+        if isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO)
+        else file
+    )
     return pyarrow.parquet.ParquetFile(
         source, metadata=facts, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit=unit, **options
     )

@@ -13,6 +13,7 @@ import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.feather
+import pyarrow.parquet
 import pytest
 
 import nock
@@ -232,3 +233,15 @@ def test_a_label_column_becomes_classes(tmp_path):
     write(tmp_path, {"a.parquet": parquet({"x": [1, 2], "y": ["b", "a"]})})
     for _ in range(2):
         assert plain(nock.load(tmp_path, "train", streaming=True, label="y", as_supervised=True)) == [[1, 1], [2, 0]]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_paths_need_not_be_utf_8(tmp_path, monkeypatch, suffix, streaming):
+    folder, table = tmp_path / "caf\udce9", pa.table({"a": [1, 2, 3]})
+    monkeypatch.setenv("NOCK_CACHE_DIR", str(folder / "cache"))
+    (folder / "in").mkdir(parents=True)
+    with open(folder / "in" / f"\udce9.{suffix}", "wb") as file:
+        (pyarrow.parquet.write_table if suffix == "parquet" else pyarrow.feather.write_feather)(table, file)
+    rows = nock.load(folder / "in", "train", streaming=streaming, data_dir=folder / "data")
+    assert rows[:]["a"].tolist() == [1, 2, 3]

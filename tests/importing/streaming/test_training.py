@@ -19,6 +19,7 @@ import nock
 from nock import Dataset
 from nock.store import shard_cache
 from nock.system import locks
+from tests import hub
 from tests.builders import parquet, plain, write
 
 FILES, GROUPS, ROWS = 10, 6, 100
@@ -114,6 +115,17 @@ def test_many_files_take_one_request_each_where_the_server_counts_from_the_end(t
     assert host.bytes_sent() == 0 and rows[77]["id"] == 77
 
 
+def test_a_server_that_fails_on_counting_from_the_end_is_asked_the_other_way(tmp_path, host, monkeypatch):
+    write(tmp_path / "in", {f"{n}.parquet": parquet({"id": [n]}) for n in range(100)})
+    serve = hub._Handler._file
+
+    def failing(handler, path):
+        return handler._answer(500, b"", {}) if "=-" in handler.headers.get("Range", "") else serve(handler, path)
+
+    monkeypatch.setattr(hub._Handler, "_file", failing)
+    assert len(load(f"{host.url}/in/{{0..99}}.parquet")) == 100
+
+
 def test_a_resume_fetches_one_window_and_goes_on_exactly(corpus, host, monkeypatch, tmp_path):
     run = iter(load(corpus).shuffle(seed=0).batch(20))
     list(itertools.islice(run, 130))
@@ -198,6 +210,22 @@ def test_a_busy_server_is_asked_again_and_one_without_ranges_serves_too(corpus, 
         rows[-1]
     host.has_ranges, host.script = False, []
     assert ids(rows.batch(100)) == list(range(TOTAL))
+
+
+def test_a_piece_never_waits_for_its_own_lock_to_fetch_its_file(corpus, host, monkeypatch):
+    key_of, hold, refused = shard_cache.key_of, locks.hold, []
+
+    @contextlib.contextmanager
+    def watched(*arguments, **options):
+        with hold(*arguments, **options) as held:
+            refused.append(not held)
+            yield held
+
+    monkeypatch.setattr(shard_cache, "key_of", lambda *facts: "000" + key_of(*facts)[3:])
+    rows, host.has_ranges = load(corpus), False
+    monkeypatch.setattr(shard_cache, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(locks, "hold", watched)
+    assert rows[0]["id"] == 0 and refused and not any(refused)
 
 
 def test_a_killed_or_stopped_job_and_a_spoilt_cache_block_nobody(corpus, monkeypatch):
