@@ -27,6 +27,7 @@ enum {
     LANES = 256,            /* positions permuted together */
     AHEAD = 8,              /* rows between a prefetch and its copy */
     FAR_AHEAD = 32,         /* rows between the first touch of a page and its copy */
+    LINE = 64,              /* of the processor's cache */
     PAGE = 4096,            /* the smallest that a system has */
     WORTH_UNLOCKING = 65536 /* below this many bytes, winning the GIL back costs more than the copy */
 };
@@ -169,7 +170,7 @@ static int find(PyObject *list, PyObject *which, Py_buffer *begins, Py_buffer *e
 }
 
 static inline void prefetch_span(const Span *span) {
-    for (Py_ssize_t line = 0; line < span->bytes && line < 1024; line += 64) PREFETCH(span->from + line);
+    for (Py_ssize_t line = 0; line < span->bytes && line < 1024; line += LINE) PREFETCH(span->from + line);
 }
 
 /* Asks for what the spans after the i-th will need. */
@@ -185,16 +186,27 @@ static void lock_again(PyThreadState *unlocked) {
     if (unlocked) PyEval_RestoreThread(unlocked);
 }
 
-static int copy_spans(const Found *found, Py_buffer *target) {
+/* Copies a line at a time, and asks with each for a line of a later span, which keeps the memory busy throughout. */
+static inline void copy_fetching(char *out, Span span, Span later) {
+    for (Py_ssize_t at = 0; at + LINE < span.bytes; at += LINE) {
+        if (at < later.bytes) PREFETCH(later.from + at);
+        memcpy(out + at, span.from + at, LINE);
+    }
+    if (later.bytes) PREFETCH(later.from + later.bytes - 1);
+    memcpy(out + span.bytes - LINE, span.from + span.bytes - LINE, LINE);
+}
+
+VECTORISED static int copy_spans(const Found *found, Py_buffer *target) {
     if (found->bytes > target->len) return 0;
     PyThreadState *unlocked = unlock_for(found->bytes);
+    const Span *spans = found->spans;
     char *out = target->buf;
-    for (Py_ssize_t i = 0; i < found->count; i++) {
-        Span span = found->spans[i];
-        look_ahead(found, i);
+    for (Py_ssize_t i = 0, count = found->count; i < count; out += spans[i++].bytes) {
+        Span span = spans[i], later = spans[i + AHEAD < count ? i + AHEAD : i];
+        if (i + FAR_AHEAD < count) PREFETCH(spans[i + FAR_AHEAD].from);
         if (span.bytes == 8) memcpy(out, span.from, 8); /* labels and offsets: no call */
-        else memcpy(out, span.from, span.bytes);
-        out += span.bytes;
+        else if (span.bytes >= LINE && span.bytes <= PAGE) copy_fetching(out, span, later);
+        else prefetch_span(&later), memcpy(out, span.from, span.bytes);
     }
     lock_again(unlocked);
     return 1;
