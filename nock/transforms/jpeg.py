@@ -1,7 +1,8 @@
-"""The top of an ordinary JPEG, decoded without the rows beneath it."""
+"""The size of an ordinary JPEG, read without Pillow, and its top, decoded without the rows beneath it."""
 
 from __future__ import annotations
 
+import re
 import struct
 from typing import NamedTuple
 
@@ -10,6 +11,12 @@ import simplejpeg
 
 _BASELINE, _SCAN, _EXIF = (0xC0, 0xC1), 0xDA, 0xE1
 _MARGIN = 16  # A row's colours are smoothed with those of the next.
+# An orientation other than 1: as an EXIF entry of any type in either byte order, or in XMP.
+_MAY_TURN = re.compile(
+    rb"\x01\x12\0(?!\x03\0\0\0\x01\0\x01)[\x01-\x0c]"
+    rb"|\x12\x01(?!\x03\0\x01\0\0\0\x01\0)[\x01-\x0c]\0"
+    rb'|tiff:Orientation(?:="|>)[2-8]'
+)
 
 
 class Frame(NamedTuple):
@@ -19,7 +26,7 @@ class Frame(NamedTuple):
 
 
 def plain_frame(data: bytes) -> Frame | None:
-    """None unless it is a JPEG of one scan, in grey or colour, whose EXIF block cannot turn it."""
+    """None unless it is a JPEG of one scan, in grey or colour, whose metadata cannot turn it."""
     place, frame = 2, None
     while data[:2] == b"\xff\xd8" and place + 10 < len(data) and data[place] == 0xFF:
         marker, size = struct.unpack_from(">BH", data, place + 1)
@@ -27,16 +34,10 @@ def plain_frame(data: bytes) -> Frame | None:
             return frame if frame and data[place + 4] == data[frame.place + 4] else None
         if marker in _BASELINE and data[place + 4] == 8 and data[place + 9] in (1, 3):
             frame = Frame(*struct.unpack_from(">HH", data, place + 5), place + 5)  # type: ignore[call-arg]
-        elif marker == _EXIF and _may_turn(data[place : place + size]):
+        elif marker == _EXIF and _MAY_TURN.search(data, place, place + 2 + size):
             break
         place += 2 + size
     return None
-
-
-def _may_turn(block: bytes) -> bool:
-    """Whether it has an orientation entry, in either byte order, with another value than 1."""
-    big, little = b"\1\x12\0\3\0\0\0\1", b"\x12\1\3\0\1\0\0\0"
-    return block.count(big) + block.count(little) > block.count(big + b"\0\1") + block.count(little + b"\1\0")
 
 
 def top_rows(data: bytes, frame: Frame, rows: int, shrink: int) -> np.ndarray | None:

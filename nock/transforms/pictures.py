@@ -1,7 +1,7 @@
 """Image files to pixels, as a viewer would show them: upright, and with transparency over white.
 
-A file is checked once, when it is stored, and refused if its pixels would change. Pillow reads every header and most
-formats. Ordinary JPEGs go to simplejpeg, which decodes straight into an array without holding the GIL.
+A file is checked once, when it is stored, and refused if its pixels would change. Pillow reads most formats.
+Ordinary JPEGs go to simplejpeg, which decodes straight into an array without holding the GIL.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
 from nock.errors import InvalidValueError
+from nock.transforms import jpeg
 
 MAX_PIXELS = 2**27  # 134 million.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
@@ -63,12 +64,21 @@ def decode(
 
     With `as_stored`, the picture is not turned, and transparency is dropped.
     """
+    data, suits_simplejpeg = bytes(data), channels in (1, 3) and dtype == np.uint8
+    # Pillow parses a header in Python, which would hold the GIL for a tenth of the time that decoding takes.
+    frame = jpeg.plain_frame(data) if suits_simplejpeg and not check else None
+    if frame and 0 < frame.height * frame.width <= MAX_PIXELS:
+        with contextlib.suppress(ValueError):
+            return _jpeg(data, frame[:2], channels, at_least, as_stored)
     with _opened(io.BytesIO(data)) as image:
         turn = 1 if as_stored else _turn(image)
-        if image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB") and channels in (1, 3) and dtype == np.uint8:
-            pixels = _jpeg(
-                data, image, channels, at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least), as_stored
-            )
+        if suits_simplejpeg and image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB"):
+            at_least = at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least)
+            try:
+                pixels = _jpeg(data, (image.height, image.width), channels, at_least, as_stored)
+            except ValueError:
+                # It refuses at any warning. Pillow, like a viewer, passes the harmless ones and refuses a cut-off file.
+                pixels = _converted(image, channels, dtype)
         elif _is_deep(image):
             deep = _deep_pixels(data, image, check)
             deep = deep[:, :, :-1] if as_stored and channels in (1, 3) and deep.shape[2] in (2, 4) else deep
@@ -131,19 +141,17 @@ def is_plain(file: IO[bytes]) -> bool:
         return not (_is_deep(image) or image.mode == "P" or getattr(image, "n_frames", 1) > 1)
 
 
-def _jpeg(data: Any, image: Image.Image, channels: int, at_least: tuple[int, int] | None, is_rough: bool) -> np.ndarray:
+def _jpeg(
+    data: bytes, size: tuple[int, int], channels: int, at_least: tuple[int, int] | None, is_rough: bool
+) -> np.ndarray:
     """TensorFlow decodes with the rougher of libjpeg's two transforms."""
     # Only halvings have fast code in the decoder.
-    room = min(image.height / at_least[0], image.width / at_least[1]) if at_least else 1
+    room = min(size[0] / at_least[0], size[1] / at_least[1]) if at_least else 1
     shrink = 2 ** min(3, int(math.log2(max(1, room))))
-    size = {"min_height": -(-image.height // shrink), "min_width": -(-image.width // shrink), "min_factor": shrink}
-    try:
-        return simplejpeg.decode_jpeg(  # type: ignore[no-any-return]
-            data, "GRAY" if channels == 1 else "RGB", fastdct=is_rough, **(size if shrink > 1 else {})
-        )
-    except ValueError:
-        # It refuses at any warning. Pillow, like a viewer, passes the harmless ones and refuses a cut-off file.
-        return _converted(image, channels, np.dtype(np.uint8))
+    least = {"min_height": -(-size[0] // shrink), "min_width": -(-size[1] // shrink), "min_factor": shrink}
+    return simplejpeg.decode_jpeg(  # type: ignore[no-any-return]
+        data, "GRAY" if channels == 1 else "RGB", fastdct=is_rough, **(least if shrink > 1 else {})
+    )
 
 
 def _converted(image: Image.Image, channels: int, dtype: np.dtype, as_stored: bool = False) -> np.ndarray:

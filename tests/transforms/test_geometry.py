@@ -1,9 +1,10 @@
 import io
+import struct
 
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 import nock
 from nock import Ragged, features, transforms
@@ -91,6 +92,28 @@ def test_a_crop_from_bytes_is_upright(shared):
     files = [(shared / f"samples/exif/Landscape_{n}.jpg").read_bytes() for n in range(1, 9)]
     crops = np.array([transforms.random_resized_crop(data, 32, np.random.default_rng(1)) for data in files], int)
     assert np.abs(crops - crops[0]).mean(axis=(1, 2, 3)).max() < 8
+
+
+def exif_with(*entries):
+    return b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + b"".join(entries) + bytes(4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"exif": exif_with(struct.pack("<HHII", 0x0112, 3, 1, 6))},
+        {"exif": exif_with(struct.pack("<HHII", 0x0112, 4, 1, 6))},
+        {"exif": exif_with(), "xmp": b'<rdf:Description tiff:Orientation="6"/>'},
+        {"exif": exif_with(), "xmp": b"<tiff:Orientation>6</tiff:Orientation>"},
+    ],
+)
+def test_every_way_to_read_a_jpeg_turns_it_as_pillow_does(options):
+    data = smooth((96, 64), **options)
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    assert upright.shape == (96, 64, 3)
+    np.testing.assert_array_equal(features.Image().pixels(data), upright)
+    crops = [transforms.random_resized_crop(each, 64, np.random.default_rng(1)) for each in (data, upright)]
+    np.testing.assert_array_equal(*crops)
 
 
 def test_channels_go_first():
