@@ -54,6 +54,13 @@ def test_take(places, width):
     both("take", lambda: np.empty((len(places), width), np.uint8), parts, which, local)
 
 
+def test_spans_of_every_length_around_a_cache_line_and_a_page_are_copied_whole():
+    rng = np.random.default_rng(0)
+    part, lengths = rng.integers(0, 255, 9000, np.uint8), rng.permutation([*range(200), *range(4030, 4100)])
+    begin = rng.integers(0, len(part) - lengths + 1)
+    both("take_spans", lambda: np.zeros(lengths.sum(), np.uint8), [part], None, begin, begin + lengths, 1)
+
+
 spans = st.lists(st.tuples(st.integers(-1, 2), st.integers(-1, 9), st.integers(0, 4)), min_size=1, max_size=5)
 good_spans = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 4), st.integers(0, 4)), min_size=1, max_size=40)
 
