@@ -10,7 +10,7 @@ from typing import Any
 from nock.errors import DownloadError, InvalidValueError
 from nock.system.messages import redact
 
-_CREDENTIAL = re.compile(
+_CREDENTIAL = (
     r"(?i)token|sig|secret|auth|credential|expire|policy|passw|(api|access)[-_]?key|key-pair|^x-(amz|goog)-|^s[etpvr]$"
 )
 
@@ -67,7 +67,7 @@ def pin_key(url: str) -> str:
     import hashlib
     from urllib.parse import parse_qsl
 
-    query = [pair for pair in parse_qsl(url.partition("?")[2], True) if not _CREDENTIAL.search(pair[0])]
+    query = [pair for pair in parse_qsl(url.partition("?")[2], True) if not re.search(_CREDENTIAL, pair[0])]
     return redact(url) + (f"#{hashlib.sha256(ascii(query).encode()).hexdigest()[:12]}" if query else "")
 
 
