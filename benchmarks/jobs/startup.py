@@ -1,5 +1,6 @@
 """From a new process to the first shuffled batch of prepared MNIST."""
 
+import os
 import subprocess
 import sys
 
@@ -9,18 +10,20 @@ from benchmarks import data
 from benchmarks.harness import Job
 
 FLOOR = "import NumPy and pyarrow, map a file"
+RELEASE = "nock's first release"
+FIRST_BATCH = "import numpy, nock; x = next(iter(nock.load('mnist', 'train').shuffle().batch(128)))['image']"
 job = Job(
     "startup",
     "New process to first MNIST batch",
     int,
-    [("nock", FLOOR, 1 / 1.15), ("nock", "import NumPy and pyarrow", 1 / 1.25)],
+    [("nock", FLOOR, 1 / 1.15), ("nock", "import NumPy and pyarrow", 1 / 1.25), ("nock", RELEASE, 1)],
 )
 
 
-def process(code):
+def process(code, **options):
     """The code leaves the batch's pixels in `x`."""
     command = [sys.executable, "-c", f"{code}\nprint(numpy.asarray(x).size)"]
-    return lambda: subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return lambda: subprocess.run(command, stdout=subprocess.PIPE, check=True, **options).stdout
 
 
 def arrays():
@@ -33,7 +36,19 @@ def _():
     import nock
 
     nock.load("mnist")
-    return process("import numpy, nock; x = next(iter(nock.load('mnist', 'train').shuffle().batch(128)))['image']")
+    return process(FIRST_BATCH)
+
+
+@job.add(RELEASE, "other")
+def _():
+    def make(folder):
+        archive = subprocess.run(["git", "archive", "a9db14d"], stdout=subprocess.PIPE, check=True).stdout
+        folder.mkdir()
+        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+        subprocess.run([sys.executable, "setup.py", "build_ext", "--inplace"], cwd=folder, check=True)
+
+    folder = data.once("first_release", make)
+    return process(FIRST_BATCH, cwd=folder, env=os.environ | {"NOCK_DATA_DIR": str(folder / "data")})
 
 
 @job.add(FLOOR, "floor")
