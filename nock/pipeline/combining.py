@@ -243,7 +243,8 @@ class Mix(Interleave):
         return end
 
     def choose(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, period = positions - (self.origin[0] if self.origin else 0), sum(self.shares)
+        # A last batch is padded from the start of the epoch, which may lie before these weights took over.
+        rows, period = np.maximum(positions - (self.origin[0] if self.origin else 0), 0), sum(self.shares)
         if period <= _MOST_TABULATED < len(positions):  # The pattern repeats, so it is worked out once.
             laps, places = np.divmod(rows, period)
             which, rows = (each[places] for each in _spread(np.arange(period), self.shares))

@@ -149,7 +149,7 @@ class _Defer(Node):
 class _Attach(Node):
     """A column from a value for each row."""
 
-    keeps_columns = True
+    keeps_columns = needs_positions = True
 
     def __init__(self, parent: Node, name: str, values: Any) -> None:
         super().__init__(parent)

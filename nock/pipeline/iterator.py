@@ -237,8 +237,8 @@ class DatasetIterator:
             needs_loose = step.length is not None and not step.label.startswith("take")
             if not changes.can_change(node, step, loose) or (needs_loose and not loose):
                 raise InvalidValueError(
-                    f"A pass cannot go on with {step}: a shuffle, pack or other regrouping follows it, or the state "
-                    "is from a release that did not record enough."
+                    f"A pass cannot go on with {step}: a shuffle, pack or other regrouping follows it, lanes "
+                    "divide a mixture that ends, or the state is from a release that did not record enough."
                 )
             if needs_loose:
                 changed = (

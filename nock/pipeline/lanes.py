@@ -18,7 +18,9 @@ from nock.columns.spec import Specs
 from nock.errors import InvalidValueError
 from nock.pipeline.batching import Batch, DistributedBatch, add_valid
 from nock.pipeline.combining import Concatenate, Mix, Zip
+from nock.pipeline.mapping import Filter
 from nock.pipeline.node import ENDLESS, Block, Node, Pass, Request, Scan
+from nock.pipeline.plans import Keep
 from nock.pipeline.reindex import Pin, Repeat, Slice
 from nock.pipeline.streamed import PieceShuffle, StreamedSource
 from nock.pipeline.windowed import WindowShuffle
@@ -140,18 +142,25 @@ def _with_lanes(node: Node, lanes: int, at_once: int) -> Node:
 
 def _share_of(node: Node, lane: int, lanes: int, at_once: int) -> Node:
     """The pipeline on one lane's share of what it repeats."""
+    if isinstance(node, Keep) and node.predicate:
+        node = Filter(node.parent, node.predicate)
     source = node.parent if isinstance(node, PieceShuffle) else node
+    # What could run before its source was counted is shared out as it was then.
+    by_pieces = any(each.needs_counting for each in node.walk()) and not any(
+        each.needs_positions for each in node.walk()
+    )
     if isinstance(source, StreamedSource) and source.needs_counting:
         share: Node = _pieces_of(node, source, lane, lanes)
-    elif node.length not in (None, ENDLESS) and not any(each.needs_counting for each in node.walk()):
+    elif node.length not in (None, ENDLESS) and not by_pieces:
         total = node.finite_length("lanes")
         if total < lanes:
             raise InvalidValueError(f"{node} has {total} elements, which is too few for {lanes} lanes.")
         share = Slice(_with_lanes(node, lanes, at_once), "", total * lane // lanes, total * (lane + 1) // lanes)
-    elif isinstance(node, Slice) or (isinstance(node, Concatenate) and node.length is not None):
+    elif node.needs_positions or (isinstance(node, Concatenate) and node.length == ENDLESS):
         raise InvalidValueError(
-            f"{node} cannot be shared out among lanes here. Put it before repeat and filter, or after "
-            "distributed_batch."
+            f"{node} cannot be shared out among lanes where the rows have no length. Put it before repeat and filter, "
+            "on a source that `nock prepare SOURCE --streaming` has counted, or call .cache() after it. "
+            "take(steps) goes after distributed_batch."
         )
     else:
         share = copy.copy(node)

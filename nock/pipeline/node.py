@@ -172,6 +172,7 @@ class Node:
     rank = 0  # Tells apart ranks that number their elements alike.
     needs_counting = False  # It is a source whose length is known only once `nock prepare` has counted it.
     counts_elements = False  # As a stream, its cursor is a count and its parent's cursor.
+    needs_positions = False  # It goes by places in the whole of its parent, so it cannot run on a share of that.
     has_lane_cursors = False  # Its state holds only this rank's lanes.
     was_stream = False  # Earlier releases gave it no length, so their orders and states treat it as a stream.
     learns_spec = False  # Its spec is filled in as it runs.

@@ -284,5 +284,7 @@ def _widened(dtype: np.dtype) -> np.dtype:
 
 
 def _joined(rows: list[Any]) -> Ragged:
+    """A missing row has no ids."""
+    rows = [() if row is None else row for row in rows]
     filled = [row for row in rows if len(row)]
     return ragged_of(np.concatenate(filled or [np.zeros(0, np.int64)]), offsets_of(list(map(len, rows))))

@@ -25,7 +25,7 @@ _KEY = "the key"
 
 def _keys(node: Node, key: Any) -> Iterator[Any]:
     """Arrays or lists of the values of a column, of a tuple's position or of a function, in order."""
-    if isinstance(key, (list, tuple)) and all(isinstance(name, str) for name in key):
+    if isinstance(key, (list, tuple)) and key and all(isinstance(name, str) for name in key):
         narrow, name = Map(select(node, list(key)), lambda row: {_KEY: tuple(row.values())}), _KEY
     elif isinstance(key, str):
         narrow, name = select(node, [key]), key  # type: ignore[assignment]
@@ -130,19 +130,16 @@ def unique(node: Node, key: Any) -> Node:
     ranked = np.lexsort(digests.T)
     is_first = np.ones(len(ranked), bool)
     is_first[ranked[1:]] = (digests[ranked[1:]] != digests[ranked[:-1]]).any(axis=1)
-    if node.length is None:
-        return Keep(node, _label("unique", key, np.flatnonzero(is_first)), is_first)
-    return Subset(node, _label("unique", key, rows := np.flatnonzero(is_first)), rows)
+    return Keep(node, _label("unique", key, np.flatnonzero(is_first)), is_first)
 
 
-class Keep(Node):
-    """The elements of a stream whose places are marked."""
+class Keep(Subset):
+    """The elements whose places are marked. With a `predicate` that picks the same ones, it can run on any share."""
 
-    keeps_columns = True
-
-    def __init__(self, parent: Node, label: str, marks: np.ndarray) -> None:
-        super().__init__(parent)
-        self.label, self.marks = label, marks
+    def __init__(self, parent: Node, label: str, marks: np.ndarray, predicate: Any = None) -> None:
+        super().__init__(parent, label, np.flatnonzero(marks))
+        self.marks, self.predicate, self.needs_positions = marks, predicate, predicate is None
+        self.length = None if parent.length is None else self.length
 
     def stream(self, cursor: Any, epoch: int, run: Pass) -> Scan:
         seen, inner = cursor or (0, None)
@@ -175,19 +172,24 @@ def split_by_key(node: Node, key: Any, test_size: Any, seed: int) -> tuple[Node,
         f"train_test_split({side}, {test_size}, key={name_of(key) if callable(key) else key}, seed={seed})"
         for side in ("train", "test")
     ]
+
+    def in_test(*items: Any) -> bool:
+        if callable(key) or isinstance(key, int):
+            return is_test(key(*items) if callable(key) else items[key])
+        names = [key] if isinstance(key, str) else key
+        if absent := [name for name in names if name not in items[0]]:
+            raise unknown("column", absent[0], items[0])
+        return is_test(items[0][key] if isinstance(key, str) else tuple(items[0][name] for name in names))
+
+    def in_train(*items: Any) -> bool:
+        return not in_test(*items)
+
     if node.length in (None, ENDLESS):
-
-        def in_test(*items: Any) -> bool:
-            if callable(key) or isinstance(key, int):
-                return is_test(key(*items) if callable(key) else items[key])
-            names = [key] if isinstance(key, str) else key
-            if absent := [name for name in names if name not in items[0]]:
-                raise unknown("column", absent[0], items[0])
-            return is_test(items[0][key] if isinstance(key, str) else tuple(items[0][name] for name in names))
-
-        train, test = Filter(node, lambda *items: not in_test(*items)), Filter(node, in_test)
+        train, test = Filter(node, in_train), Filter(node, in_test)
         train.label, test.label = labels
         return train, test
+    # Lanes read an uncounted source through the filters, and must go on doing so once it is counted.
+    predicates = (in_train, in_test) if any(each.needs_counting for each in node.walk()) else (None, None)
     node = holdout.hold_order(node)
     chosen = np.fromiter(map(is_test, itertools.chain.from_iterable(_keys(node, key))), bool)
-    return Subset(node, labels[0], np.flatnonzero(~chosen)), Subset(node, labels[1], np.flatnonzero(chosen))
+    return Keep(node, labels[0], ~chosen, predicates[0]), Keep(node, labels[1], chosen, predicates[1])

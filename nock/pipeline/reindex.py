@@ -33,6 +33,8 @@ class Reindex(Node):
 class Slice(Reindex):
     """`take`, `skip` and `shard`."""
 
+    needs_positions = True
+
     def __init__(self, parent: Node, label: str, start: int = 0, stop: int = ENDLESS, step: int = 1) -> None:
         super().__init__(parent)
         self.label, self.start, self.stop, self.step = label, start, stop, step
@@ -53,6 +55,8 @@ class Slice(Reindex):
 
 
 class Subset(Reindex):
+    needs_positions = True
+
     def __init__(self, parent: Node, label: str, rows: np.ndarray) -> None:
         super().__init__(parent)
         self.label, self.rows, self.length = label, rows, len(rows)

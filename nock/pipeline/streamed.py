@@ -100,7 +100,7 @@ class PieceShuffle(WindowShuffle):
 
     def __init__(self, parent: Node, label: str, randomness: Randomness, window: int) -> None:
         Shuffle.__init__(self, parent, label, randomness)
-        self.window = window
+        self.window, self.needs_positions = window, not isinstance(parent, StreamedSource)
         self.starts = parent.table.starts if isinstance(parent, StreamedSource) else _runs(parent)
         self._lengths = np.diff(self.starts).tobytes()
 

@@ -177,3 +177,61 @@ def test_a_loader_gets_a_batch_from_one_gather(monkeypatch):
         type(rows._node.table), "gather", lambda table, chosen, *more: gathered.append(1) or gather(table, chosen)
     )
     assert rows.__getitems__([7, 3, -1]) == [{"id": 7}, {"id": 3}, {"id": 49}] and len(gathered) == 1
+
+
+def repeating_texts(folder):
+    """The first 10 texts of the second file repeat those of the first."""
+    rows = [{"id": n, "text": str(n % 100 if n % 100 < 10 else n)} for n in range(200)]
+    write(folder, {f"{start}.jsonl": "\n".join(map(json.dumps, rows[start : start + 100])) for start in (0, 100)})
+    return lambda: nock.load(folder, "train", streaming=True), nock.builder(folder, streaming=True).download_and_prepare
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda rows: rows.unique("text"),
+        lambda rows: rows.sort("text").take(100),
+        lambda rows: rows.train_test_split(0.2)[0].shuffle(seed=0),
+        lambda rows: rows.train_test_split(0.2, key="text")[0],
+        lambda rows: rows.assign(score=np.arange(200)).skip(100),
+        lambda rows: Dataset.concatenate(rows.take(20), rows.skip(180)).shuffle(seed=0),
+    ],
+)
+def test_endless_lanes_give_just_the_rows_of_a_plan_over_a_counted_source(tmp_path, step):
+    load, count = repeating_texts(tmp_path)
+    count()
+    found, _ = steps(lambda *rank: step(load()).repeat().distributed_batch(8, *rank, lanes=2), 2, 50)
+    assert set(itertools.chain(*found)) == set(step(load())[:]["id"].tolist())
+
+
+def test_unique_with_no_length_is_not_shared_out_and_its_state_survives_counting(tmp_path):
+    load, count = repeating_texts(tmp_path)
+    with pytest.raises(nock.NockError, match="unique.* cannot be shared out"):
+        load().unique("text").repeat().distributed_batch(8, 2, 0, lanes=2)
+    next(run := iter(load().unique("text").batch(50)))
+    state, rest = run.state_dict(), plain(run)
+    count()
+    (resumed := iter(load().unique("text").batch(50))).load_state_dict(state)
+    assert plain(resumed) == rest
+
+
+def test_lanes_over_a_split_by_key_go_on_alike_once_the_source_is_counted(tmp_path):
+    load, count = repeating_texts(tmp_path)
+
+    def pipeline(*rank):
+        return load().train_test_split(0.2, key="text")[0].repeat().distributed_batch(8, *rank, lanes=2)
+
+    (whole, _), (_, states) = steps(pipeline, 2, 40), steps(pipeline, 2, 5)
+    count()
+    assert steps(pipeline, 1, 40)[0] == whole and steps(pipeline, 1, 35, states)[0] == whole[5:]
+
+
+def test_a_mixture_with_new_weights_pads_its_last_batch():
+    def pipeline(weights):
+        parts = [numbers(40, first).shuffle(seed=0) for first in (0, 100)]
+        return lambda *rank: Dataset.mix(parts, weights).distributed_batch(8, *rank)
+
+    first, states = steps(pipeline([3, 1]), 1, 1)
+    rest, _ = steps(pipeline([1, 1]), 1, states=states, strict=False)
+    given = list(itertools.chain(*first, *rest))
+    assert len(rest[-1]) < 8 and len(set(given)) == len(given) and set(range(40)) < set(given)

@@ -97,3 +97,9 @@ def test_a_cache_stores_ids_narrowly_and_gives_them_back_as_they_were(tmp_path, 
         rows = Dataset.from_arrays(np.arange(count)).map(ids, vectorized=vectorized).cache(tmp_path / str(count))
         assert rows[0].dtype == np.int64 and np.array_equal(rows[:], ids(np.arange(count)))
         assert sum(path.stat().st_size for path in (tmp_path / str(count)).glob("*.arrow")) < count * (100 * width + 10)
+
+
+def test_a_missing_row_packs_as_no_ids(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text('{"t": [1, 2]}\n{"t": null}\n{"t": [3]}\n')
+    (row,) = nock.load(path, "train").pack(4)
+    assert row["tokens"].tolist() == [1, 2, 3, 0] and row["segment_ids"].tolist() == [1, 1, 2, 0]
