@@ -1,3 +1,9 @@
+import collections
+import os
+
+import numpy as np
+import pytest
+
 import nock
 from nock import Dataset
 from tests.builders import picture, plain, write
@@ -23,3 +29,38 @@ def test_other_default_arguments_are_another_cache(tmp_path):
     for n in (2, 3):
         assert plain(rows.map(lambda x, factor=n: x * factor).cache(tmp_path / "positional")) == [n]
         assert plain(rows.map(lambda x, *, factor=n: x * factor).cache(tmp_path / "keyword")) == [n]
+
+
+class Settings(dict):
+    pass
+
+
+def by_default(least):
+    held = collections.defaultdict(lambda: least)
+    return lambda row: row["id"] >= held.default_factory()
+
+
+def by_attribute(least):
+    (held := Settings()).least = least
+    return lambda row: row["id"] >= held.least
+
+
+def by_function(least):
+    def is_kept(row):
+        return row["id"] >= is_kept.least
+
+    is_kept.least = least
+    return is_kept
+
+
+@pytest.mark.parametrize("predicate", [by_default, by_attribute, by_function])
+def test_what_a_container_or_a_function_holds_beside_its_content_is_in_the_key(tmp_path, predicate):
+    rows = nock.Dataset.from_arrays(id=np.arange(5))
+    assert [len(rows.filter(predicate(least)).cache(tmp_path)) for least in (2, 3)] == [3, 2]
+
+
+def test_reading_the_environment_is_warned_of(tmp_path):
+    rows = nock.Dataset.from_arrays(id=np.arange(5)).filter(lambda row: row["id"] >= int(os.environ.get("LEAST", 2)))
+    for store in (lambda: rows.cache(tmp_path / "a"), lambda: nock.save(rows, tmp_path / "b")):
+        with pytest.warns(UserWarning, match="reads environment variables"):
+            store()

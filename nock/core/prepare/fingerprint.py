@@ -24,6 +24,7 @@ import sys
 import sysconfig
 import types
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, MappingView
 from typing import Any
 
@@ -48,6 +49,7 @@ class Fingerprint:
 
     def __init__(self, package: str = "", *, portable: bool = False) -> None:
         self.opaque: set[str] = set()  # The types of values that could not be taken apart.
+        self.reads_environment = False
         self._portable = portable
         self.digests: dict[str, str] = {}
         self.paths: set[str] = set()  # Text met on the way that might name a file.
@@ -63,7 +65,16 @@ class Fingerprint:
     def __str__(self) -> str:
         return hashlib.sha256(repr(sorted(self.digests.items())).encode()).hexdigest()[:16]
 
+    def warn_of_environment(self, subject: str, stacklevel: int) -> None:
+        if self.reads_environment:
+            warnings.warn(
+                f"{subject} reads environment variables, which nock does not track. If one changes the rows, read it "
+                "outside the function, so that its value counts.",
+                stacklevel=stacklevel,
+            )
+
     def warn_if_blind(self, subject: str) -> None:
+        self.warn_of_environment(subject, 6)
         if self.opaque:
             warnings.warn(
                 f"{subject} depends on a value that nock cannot look into, of type {', '.join(sorted(self.opaque))}. "
@@ -101,6 +112,8 @@ class Fingerprint:
 
     def _parts(self, value: Any) -> Iterator[Any]:
         yield type(value).__name__
+        if isinstance(value, (list, tuple, dict, set, frozenset)):
+            self._attributes(type(value).__name__, value)
         if isinstance(value, (list, tuple)):
             yield from value
         elif isinstance(value, (dict, types.MappingProxyType)):
@@ -145,6 +158,14 @@ class Fingerprint:
                 [reduced] if isinstance(reduced, str) else (*reduced[1:3], *[list(more or ()) for more in reduced[3:5]])
             )
 
+    def _attributes(self, name: str, value: Any) -> None:
+        """What a container or a function holds beside its content."""
+        own = {key: each for key, each in getattr(value, "__dict__", {}).items() if not str(key).startswith("__")}
+        if isinstance(factory := value.default_factory if isinstance(value, defaultdict) else None, types.FunctionType):
+            own["default_factory"] = factory
+        if own and not type(value).__module__.startswith("nock."):
+            self.add(f"an attribute of {name}", own)
+
     def _pass_over_patterns(self, own: object) -> None:
         """The patterns of nock's own encoders follow from their options, and stored digests count them by type."""
         for member in getattr(own, "__dict__", {}).values():
@@ -158,6 +179,7 @@ class Fingerprint:
             yield from (code.co_name, getattr(function, "__wrapped__", None))
             return
         yield from (code, function.__defaults__, function.__kwdefaults__)
+        self._attributes(code.co_name, function)
         steps = list(_instructions(code))
         attributes = list(dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")))
         read = dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
@@ -165,6 +187,9 @@ class Fingerprint:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):
                 variables[name] = cell.cell_contents
+        reads_os = any(value is os for value in variables.values()) and {"environ", "getenv"}.intersection(attributes)
+        if reads_os or any(value is os.getenv for value in variables.values()):
+            self.reads_environment = True  # Counting its values would make each rank and each shell build anew.
         for name, value in variables.items():
             if name not in ("__file__", "__name__"):
                 self._variable(f"{name} in {code.co_name}", value, attributes)

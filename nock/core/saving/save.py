@@ -58,6 +58,7 @@ def save(
     for split, node in nodes.items():
         own = describing.code_of(node)
         code.add(split, (str(own), writing.check_compression(compression), size, executor is None))
+        own.warn_of_environment("This dataset", 3)
         code.opaque |= own.opaque
         code.modules |= own.modules
     staging = describing.staging_of(code, list(nodes.values()))
