@@ -61,7 +61,8 @@ class _Undecoded(Feature):
         return self.image.as_files(stored)  # type: ignore[return-value]
 
     def decode_spans(self, stored: Spans) -> Any:
-        return stored.decode(is_text=False) if stored.kind is Blobs else super().decode_spans(stored)
+        is_as_it_is = stored.kind is Blobs and not getattr(self.image, "as_stored", False)
+        return stored.decode(is_text=False) if is_as_it_is else super().decode_spans(stored)
 
 
 class _Resized(Feature):
@@ -129,9 +130,19 @@ def apply(feature: Feature, decoders: Any, name: str = "") -> Feature:
     )
 
 
+def _crop_of(feature: Feature) -> float | None:
+    """The proportions that a decoder crops to."""
+    return feature.size[0] / feature.size[1] if isinstance(feature, _Resized) and feature.crop else None
+
+
+def _marks(feature: Feature) -> bool:
+    return (feature.image if isinstance(feature, _Resized) else feature).marks_pixels
+
+
 def _check_crops(features: FeaturesDict) -> None:
     found = [each for _, each in leaves(features)]
-    if any(getattr(each, "crop", False) for each in found) and any(each.marks_pixels for each in found):
+    crops = {_crop_of(each) for each in found if isinstance(getattr(each, "image", each), Image) and not _marks(each)}
+    if any(crops) and any(_marks(each) and _crop_of(each) not in crops - {None} for each in found):
         raise InvalidValueError(
             "Resize(crop=True) would part the pictures from their boxes or masks. Give the masks the same decoder, or "
             "crop in a map with transforms.resize(image, size, crop=True, masks=, boxes=)."

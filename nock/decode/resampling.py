@@ -10,6 +10,7 @@ from nock.columns import Column
 from nock.columns.ragged import with_shapes
 from nock.errors import InvalidValueError, require, whole_number
 from nock.features.feature import Feature
+from nock.features.sound import resampled
 from nock.features.types.audio import Audio
 from nock.features.types.containers import FeaturesDict
 from nock.features.types.tensor import Scalar
@@ -60,15 +61,10 @@ class _Resampled(Feature):
         return with_shapes(rows, self.dtype, 2) if None in self.shape[1:] else self.result.join_encoded(rows)
 
     def _resampled(self, samples: np.ndarray, rate: int) -> np.ndarray:
-        import soxr
-
         values = samples.astype(np.result_type(samples.dtype, np.float32), copy=False)
         if values.ndim > len(self.shape):
             values = values @ np.full(values.shape[1], 1 / values.shape[1], values.dtype)
-        values = values if rate == self.rate else soxr.resample(values, rate, self.rate)
-        if self.dtype.kind != "f":
-            values = np.rint(values).clip(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
-        return values.astype(self.dtype, copy=False)
+        return resampled(values, rate, self.rate, self.dtype)
 
 
 class _Rate(Scalar):
@@ -84,8 +80,15 @@ class _Rate(Scalar):
 
 
 def with_new_rates(features: FeaturesDict) -> FeaturesDict:
-    """The column `sample_rate` beside a lone recording must stay true of it."""
-    sounds = [each for each in features.values() if isinstance(each, (Audio, _Resampled))]
-    if len(sounds) == 1 and isinstance(sounds[0], _Resampled) and isinstance(features.get("sample_rate"), Scalar):
-        return FeaturesDict({**features, "sample_rate": _Rate(features["sample_rate"].dtype, sounds[0].rate)})
-    return features
+    """A column of rates must stay true of its recording.
+
+    That is `NAME_sample_rate` for the column `NAME`, and `sample_rate` for a lone recording or for `audio`.
+    """
+    sounds = {name: each for name, each in features.items() if isinstance(each, (Audio, _Resampled))}
+    rates = {
+        column: _Rate(features[column].dtype, each.rate)
+        for name, each in sounds.items()
+        for column in [f"{name}_sample_rate", *["sample_rate"] * (len(sounds) == 1 or name == "audio")]
+        if isinstance(each, _Resampled) and isinstance(features.get(column), Scalar)
+    }
+    return FeaturesDict({**features, **rates}) if rates else features

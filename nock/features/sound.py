@@ -16,6 +16,7 @@ from nock.errors import require
 from nock.features.feature import FeatureError
 
 MAX_SAMPLES = 2**30
+_MP3_SLACK = 2304  # Two frames in samples, and a few in bytes. Encoders differ on whether the first and last count.
 
 
 def read(data: bytes, *, floats: bool) -> tuple[np.ndarray, int]:
@@ -50,6 +51,15 @@ def _wav_chunks(data: bytes) -> dict[bytes, memoryview]:
     return chunks
 
 
+def resampled(samples: np.ndarray, rate: int, new_rate: int, dtype: np.dtype) -> np.ndarray:
+    values = samples.astype(np.result_type(samples.dtype, np.float32), copy=False)
+    if rate != new_rate:
+        values = require("soxr", "Resampling", "audio").resample(values, rate, new_rate)
+    if dtype.kind != "f":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype, copy=False)
+
+
 def as_wav(samples: np.ndarray, rate: int) -> bytes:
     """Floats stay floats. Whole numbers take 16, 24 or 32 bits, as their largest needs."""
     if floats := samples.dtype.kind == "f":
@@ -65,10 +75,12 @@ def as_wav(samples: np.ndarray, rate: int) -> bytes:
     return struct.pack("<4sI8sI16s4sI", b"RIFF", 36 + len(raw), b"WAVEfmt ", 16, form, b"data", len(raw)) + raw
 
 
-def _read_any(data: bytes, floats: bool) -> tuple[np.ndarray, int]:
+def _read_any(data: bytes, floats: bool, stretch: int = 1) -> tuple[np.ndarray, int]:
     soundfile = require("soundfile", "Audio other than 16-bit WAV", "audio")
     try:
-        with _opened(soundfile, data) as file:
+        with _opened(soundfile, data, stretch) as (file, raw):
+            if file.frames >= 2**62:
+                raise FeatureError("its header states no length, as when it was written to a pipe. Encode it again")
             if file.frames * file.channels > MAX_SAMPLES:
                 raise FeatureError(f"it has more than {MAX_SAMPLES:,} samples")
             if not floats and file.subtype in ("FLOAT", "DOUBLE"):
@@ -76,8 +88,16 @@ def _read_any(data: bytes, floats: bool) -> tuple[np.ndarray, int]:
             # A lossy codec overshoots on loud sound, and the library's own integers would wrap around.
             lossy = file.format in ("OGG", "MP3")
             samples = file.read(dtype="float32" if floats or lossy else "int32", always_2d=True)
-            if file.format != "WAV" and (_is_cut(file.extra_info) or (not lossy and len(samples) < file.frames)):
+            is_estimate = file.format == "MP3" and not re.search(b"Xing|Info", _after_tags(data)[:64])
+            is_short = not is_estimate and len(samples) + lossy * _MP3_SLACK < file.frames
+            if file.format != "WAV" and (is_short or _is_cut(file.extra_info) or _ends_within_a_page(data)):
                 raise FeatureError("it is cut off")
+            if lossy and _holds_sound(data[raw.tell() :], file.format):
+                # The library stops at a length that it has guessed from the file's size and its first frame.
+                if is_estimate and stretch < 64:
+                    return _read_any(data, floats, 4 * stretch)
+                if len(data) - raw.tell() > _MP3_SLACK:
+                    raise FeatureError("it goes on past the end that it states, as files joined do. Encode it again")
             if not floats and lossy:
                 samples = np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16)
             elif not floats:
@@ -93,6 +113,30 @@ def _is_cut(log: str) -> bool:
     return any(int(found) + 1 < int(declared) < 0x7FFF0000 for declared, found in sizes)
 
 
+def _ends_within_a_page(data: bytes) -> bool:
+    """An Ogg page lists the sizes of its segments."""
+    if data[:4] != b"OggS":
+        return False
+    page = data[data.rfind(b"OggS\0") :]
+    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
+def _after_tags(data: bytes) -> memoryview:
+    """An MP3 without the ID3 tags at its start."""
+    rest = memoryview(data)
+    while (tag := bytes(rest[:3])) in (b"ID3", b"TAG"):
+        size = 10 + sum(byte << 7 * place for place, byte in enumerate(rest[6:10][::-1]))
+        rest = rest[128 if tag == b"TAG" else size :]
+    return rest
+
+
+def _holds_sound(unread: bytes, kind: str) -> bool:
+    """Whether what the decoder has left has another Ogg stream in it, or starts with an MP3 frame."""
+    if kind == "OGG":
+        return b"OggS\0" in unread
+    return len(rest := _after_tags(unread)) > 1 and rest[0] == 0xFF and rest[1] >= 0xE0
+
+
 def is_compressed(data: bytes) -> bool:
     return data[:4] not in (b"RIFF", b"RF64", b"FORM")
 
@@ -104,18 +148,23 @@ def form_of(data: bytes) -> tuple[int, int]:
         return rate, samples.shape[1]
     soundfile = require("soundfile", "Audio other than 16-bit WAV", "audio")
     try:
-        with _opened(soundfile, data) as file:
+        with _opened(soundfile, data) as (file, _):
             return file.samplerate, file.channels
     except soundfile.SoundFileError as error:
         raise FeatureError(getattr(error, "error_string", str(error))) from None
 
 
 @contextlib.contextmanager
-def _opened(soundfile: Any, data: bytes) -> Iterator[Any]:
-    """From a Python file, the decoder would take the interpreter's lock for each frame, and keep to one core."""
+def _opened(soundfile: Any, data: bytes, stretch: int = 1) -> Iterator[tuple[Any, Any]]:
+    """The decoder, and the file beneath it. While the decoder opens, the file seems `stretch` times its size.
+
+    From a Python file, the decoder would take the interpreter's lock for each frame, and keep to one core.
+    """
     in_memory = hasattr(os, "memfd_create")
     with open(os.memfd_create("sound"), "w+b", 0) if in_memory else tempfile.TemporaryFile(buffering=0) as file:
         file.write(data)
+        file.truncate(stretch * len(data))
         file.seek(0)
         with soundfile.SoundFile(os.dup(file.fileno())) as opened:
-            yield opened
+            file.truncate(len(data))
+            yield opened, file

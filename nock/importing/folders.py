@@ -17,10 +17,11 @@ from nock.core.generation import ExplainingPart, Part
 from nock.errors import InvalidValueError, MissingExtraError, NockError, unknown
 from nock.features.feature import Feature
 from nock.features.types.containers import leaves
-from nock.features.types.labeled_image import shrink_with
+from nock.features.types.labeled_image import shrink_masks
 from nock.importing import formats
 from nock.importing.arrangements import Arranged, stems
 from nock.importing.entries import Item
+from nock.importing.formats.images import header_of
 from nock.importing.joining import Join, composed
 from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.reader import path_column
@@ -83,10 +84,20 @@ class FolderPlan:
             self.columns |= {name: each for name, each in options.features.items() if name != kind}
         size = self.feature.shape[:2] if self.kind == "image" else (None, None)
         self.columns |= stems.add_partners(self.items, size, options, report)
+        self._check_turns()
         for name, values in beside.items():
             self.columns[name] = features.Scalar(np.int64)
             for (_, _, others), value in zip(self.items, values, strict=True):
                 others[name] = value
+
+    def _check_turns(self) -> None:
+        """Boxes and masks are imported for the upright picture."""
+        has_marks = any(leaf.marks_pixels for each in self.columns.values() for _, leaf in leaves(each))
+        for _, entry, _ in self.items if has_marks and getattr(self.feature, "as_stored", False) else ():
+            if (header := header_of(entry)) and header.turn > 1:
+                raise InvalidValueError(
+                    f"EXIF turns {entry.name}, so as_stored=True would part it from its boxes or masks. Leave that out."
+                )
 
     def survey(self) -> None:
         """Tries every file, so that one error lists all the bad ones."""
@@ -128,9 +139,7 @@ class FolderPlan:
             if unlabelled := sum(counts[split, -1] for split in splits):
                 self.report.notes["unlabelled"] = f"The label is -1 for {counted(unlabelled, 'file')} in no class."
         columns = features.FeaturesDict(copy.deepcopy({self.column: self.feature, **self.columns}))
-        for _, each in leaves(columns):
-            if isinstance(each, features.LabeledImage):
-                shrink_with(each, [self.feature])
+        shrink_masks(columns)
         return DatasetInfo(
             builder=builder,
             description=f"Imported from {len(self.items):,} {self.kind} files.",

@@ -11,13 +11,14 @@ import pyarrow as pa
 from nock import features
 from nock.features import hub_form, serial
 from nock.features.feature import Feature
+from nock.features.types.labeled_image import MASK_COLUMN
 
 
 def features_of(schema: pa.Schema) -> dict[str, Feature]:
     """Those that mean more than their Arrow types show. An entry counts only if it agrees with its column."""
     try:
         declared = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
-        found = {field.name: _feature(declared.get(field.name), field.type) for field in schema}
+        found = {field.name: _feature(declared.get(field.name), field.type, field.name) for field in schema}
     except (ValueError, LookupError, TypeError, AttributeError):
         return {}
     return {name: feature for name, feature in found.items() if feature is not None} | _exported(schema, declared)
@@ -43,7 +44,7 @@ def classes_of(schema: pa.Schema) -> dict[str, Feature]:
     return {name: each for name, each in found if isinstance(getattr(each, "feature", each), features.ClassLabel)}
 
 
-def _feature(node: Any, kind: pa.DataType) -> Any:
+def _feature(node: Any, kind: pa.DataType, column: str) -> Any:
     if isinstance(node, list):
         node = {"_type": "List", "feature": node[0]}
     if not isinstance(node, dict):
@@ -52,22 +53,21 @@ def _feature(node: Any, kind: pa.DataType) -> Any:
     if name == "ClassLabel" and pa.types.is_integer(kind):
         return features.ClassLabel(names=node["names"])
     if name in ("Image", "Audio") and pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
-        return (
-            features.Image()
-            if name == "Image"
-            else features.Audio(dtype="float32", sample_rate=node.get("sampling_rate"), lazy_decode=True)
-        )
+        if name == "Image":  # Its pictures keep their own modes, and a mask's palette is only there to show its ids.
+            return features.LabeledImage() if MASK_COLUMN.fullmatch(column) else features.Image()
+        # Its rate is the one to decode to, whatever the files have.
+        return features.Audio(dtype="float32", sample_rate=node.get("sampling_rate"), lazy_decode=True, resample=True)
     if name == "Video" and pa.types.is_struct(kind):
         return features.Video()
     if name in ("Array2D", "Array3D", "Array4D", "Array5D") and node["dtype"] != "string":
         return features.Tensor(shape=node["shape"], dtype=node["dtype"])
     if isinstance(name, str) and "feature" in node and hasattr(kind, "value_type"):
-        item = _feature(node["feature"], kind.value_type)
+        item = _feature(node["feature"], kind.value_type, column)
         return None if item is None else features.Sequence(item)
     if not pa.types.is_struct(kind):
         return None
     if name == "Sequence":  # Around a struct, this older form is a struct of lists.
         node = {key: [child] for key, child in node["feature"].items()}
-    children = {field.name: _feature(node.get(field.name), field.type) for field in kind}
+    children = {field.name: _feature(node.get(field.name), field.type, field.name) for field in kind}
     stated = {key: child for key, child in children.items() if child is not None}
     return features.FeaturesDict(stated) if stated else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import os
 import posixpath
 import re
 import unicodedata
@@ -15,6 +16,7 @@ from nock.columns import Strings
 from nock.errors import InvalidValueError, NockError
 from nock.importing import formats, splitting, tables
 from nock.importing.entries import Entry, Item
+from nock.importing.formats.images import mask_on
 from nock.importing.options import ImportOptions
 from nock.importing.report import Report
 from nock.system.messages import counted, some
@@ -148,6 +150,7 @@ class Join:
             return [(entry.name, entry, {}) for entry in self.entries]
         self.report.notes["joined"] = f"Columns come from {some(table.name for table in self.naming)}."
         items = self._rows()
+        self._note_declared_files(items)
         self._add_named_files(items)
         listed, splits = {entry.path for _, entry, _ in items}, {entry.split for _, entry, _ in items}
         unlisted = [entry for entry in self.entries if entry.path not in listed and entry.path not in self._named]
@@ -189,8 +192,19 @@ class Join:
                 made = features.LabeledImage(dtype=made.dtype)
             is_list = feature.type_name == "Sequence"
             self.columns[name] = features.Sequence(made) if is_list else made if all(found) else features.Optional(made)
-            for (_, _, row), own in zip(items, found, strict=True):
-                row[name] = functools.partial(_contents, own, is_list)
+            for (_, entry, row), own in zip(items, found, strict=True):
+                row[name] = functools.partial(_contents, own, is_list, entry if made.marks_pixels else None)
+
+    def _note_declared_files(self, items: list[Item]) -> None:
+        """A declared column holds paths, which may lead anywhere. Those among these files are no rows of their own."""
+        names = [name for name, each in self.columns.items() if getattr(each, "feature", each).from_files]
+        by_path = {os.path.normpath(entry.path): entry for entry in self.entries if names}
+        for name in set(names) - self._names:
+            is_mask = self.kind == "image" and getattr(self.columns[name], "feature", self.columns[name]).marks_pixels
+            for _, entry, row in items:
+                if isinstance(row[name], str) and (file := by_path.get(os.path.normpath(row[name]))):
+                    self._named.add(file.path)
+                    row[name] = functools.partial(mask_on, file, entry) if is_mask else row[name]
 
     def rename(self, old: str, new: str, items: list[Item]) -> None:
         self.columns[new] = self.columns.pop(old)
@@ -246,8 +260,9 @@ class Join:
         return [(entry.name, entry, gaps | dict.fromkeys(named, entry.name)) for entry in entries]
 
 
-def _contents(files: list[Any], is_list: bool) -> Any:
-    found = [file.read() for file in files]
+def _contents(files: list[Any], is_list: bool, picture: Entry | None) -> Any:
+    """With a `picture`, they are its masks."""
+    found = [mask_on(file, picture) if picture else file.read() for file in files]
     return found if is_list else next(iter(found), None)
 
 

@@ -21,6 +21,7 @@ from nock.columns import arrow, arrow_types
 from nock.core.generation import Columns, ExplainingPart, Part
 from nock.errors import InvalidValueError, NockError, brief, located, unknown
 from nock.features.feature import Feature, FeatureError
+from nock.features.types.labeled_image import shrink_masks
 from nock.importing import cells, formats, schemas
 from nock.importing.chunks import PART_BYTES
 from nock.importing.entries import Entry
@@ -243,6 +244,7 @@ class TablePlan:
 
     def info(self, builder: Builder) -> DatasetInfo:
         columns, label = copy.deepcopy(self.features()), self.shape.label
+        shrink_masks(features.FeaturesDict(columns))
         inputs = {name: name for name in columns if name != label}
         keys = (inputs if len(inputs) > 1 else next(iter(inputs)), label) if label and inputs else None
         if gaps := [name for name, feature in columns.items() if isinstance(feature, features.Optional)]:

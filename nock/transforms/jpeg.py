@@ -40,6 +40,17 @@ def plain_frame(data: bytes) -> Frame | None:
     return None
 
 
+def without_turn(data: bytes) -> bytes:
+    """The same pixels, without the blocks of metadata that would turn them."""
+    place, kept = 2, [data[:2]]
+    while place + 4 < len(data) and data[place] == 0xFF and data[place + 1] != _SCAN:
+        end = place + 2 + int.from_bytes(data[place + 2 : place + 4], "big")
+        if data[place + 1] != _EXIF or not _MAY_TURN.search(data, place, end):
+            kept.append(data[place:end])
+        place = end
+    return b"".join([*kept, data[place:]])
+
+
 def top_rows(data: bytes, frame: Frame, rows: int, shrink: int) -> np.ndarray | None:
     """At least the first `rows`, as RGB at 1/`shrink` of their size. None if the decoder finds fault with them.
 

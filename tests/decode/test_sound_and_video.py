@@ -3,12 +3,13 @@ import json
 
 import av
 import numpy as np
+import pyarrow as pa
 import pytest
 import soundfile
 
 import nock
 from nock import decode, features
-from tests.builders import make, plain, sound, stored, video, write
+from tests.builders import make, parquet, plain, sound, stored, video, write
 
 
 def tone(rate, form="MP3", channels=1, seconds=3):
@@ -116,3 +117,48 @@ def test_frames_are_stored_without_loss_and_videos_are_played(tmp_path, cli):
     assert "a video at 25" in cli("show", tmp_path / "saved").stdout
     cli("show", tmp_path / "saved", "--html", tmp_path / "page.html")
     assert "<video controls" in (tmp_path / "page.html").read_text()
+
+
+def loud_then_silent(form, codec, **options):
+    """Six seconds, from FFmpeg's encoders, at a bit rate that falls after the first."""
+    samples = np.pad(np.random.default_rng(0).uniform(-0.5, 0.5, 48_000), (0, 240_000)).astype(np.float32)
+    (frame := av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")).sample_rate = 48_000
+    with av.open(file := io.BytesIO(), "w", format=form, options=options) as container:
+        stream = container.add_stream(codec, 48_000, {"flags": "+qscale", "global_quality": "236"}, layout="mono")
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return file.getvalue()
+
+
+def test_an_mp3_that_states_no_length_is_read_to_its_end(tmp_path):
+    data = loud_then_silent("mp3", "libmp3lame", write_xing="0")
+    with av.open(io.BytesIO(data)) as container:
+        expected = sum(frame.samples for frame in container.decode(audio=0))
+    assert soundfile.info(io.BytesIO(data)).frames < expected / 2
+    assert len(nock.load(write(tmp_path, {"a.mp3": data}), "train")[0]["audio"]) == expected
+
+
+@pytest.mark.parametrize("form", ["MP3", "OGG"])
+def test_a_compressed_recording_that_is_cut_or_joined_to_another_is_refused(form):
+    soundfile.write(file := io.BytesIO(), np.random.default_rng(0).uniform(-0.5, 0.5, 200_000), 48_000, format=form)
+    data, audio = file.getvalue(), features.Audio(dtype=np.float32, lazy_decode=True)
+    assert len(audio.samples(data + b"TAG".ljust(128))[0]) == 200_000
+    for bad, reason in ((data[: len(data) // 2], "cut off"), (data * 2, "as files joined do")):
+        with pytest.raises(nock.NockError, match=reason):
+            audio.encode_example(bad)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_the_rate_that_hugging_face_declares_is_the_one_to_decode_to(tmp_path, streaming):
+    declared = {"info": {"features": {"audio": {"_type": "Audio", "sampling_rate": 16_000}}}}
+    table = pa.table({"audio": [{"bytes": tone(rate, "WAV"), "path": "a.wav"} for rate in (48_000, 16_000)]})
+    write(tmp_path, {"a.parquet": parquet(table.replace_schema_metadata({"huggingface": json.dumps(declared)}))})
+    resampled, same = nock.load(tmp_path, "train", streaming=streaming)[:]["audio"]
+    np.testing.assert_allclose(resampled[100:-100], same[100:-100], atol=1e-3)
+
+
+def test_the_second_recording_of_a_pair_keeps_its_own_rates(tmp_path):
+    rates = {"clean/1.wav": 48_000, "clean/2.wav": 44_100, "noisy/1.wav": 8000, "noisy/2.wav": 16_000}
+    write(tmp_path, {name: tone(rate, "WAV") for name, rate in rates.items()})
+    for decoders in (None, {"audio": decode.Resample(4000)}, {"noisy": decode.Resample(4000)}):
+        for row in nock.load(tmp_path, "train", decoders=decoders):
+            assert (len(row["audio"]), len(row["noisy"])) == (3 * row["sample_rate"], 3 * row["noisy_sample_rate"])

@@ -18,7 +18,7 @@ import nock
 from nock import features
 from nock.importing import chunks
 from nock.importing.formats import json_records
-from tests.builders import plain, write, zipped
+from tests.builders import parquet, plain, write, zipped
 
 CLEAN = 'name,age,score\nAda,36,1.5\n"Lee, Jo",41,2.25\nÉmile,7,3\n'
 ROWS = [
@@ -421,3 +421,10 @@ def test_a_file_that_expands_too_far_is_refused_before_it_is_parsed(rows, monkey
     with pytest.raises(nock.NockError, match="expands past"):
         rows("a.jsonl.gz", gzip.compress(b'{"a": 1}\n' * 1_000_000) * 100)
     assert len(parsed) < 3
+
+
+def test_a_named_index_that_pandas_saved_as_a_range_is_not_dropped_in_silence(tmp_path, capsys):
+    index = {"kind": "range", "name": "year", "start": 2019, "stop": 2021, "step": 1}
+    table = pa.table({"v": [1, 2]}).replace_schema_metadata({"pandas": json.dumps({"index_columns": [index]})})
+    nock.load(write(tmp_path, {"a.parquet": parquet(table)}))
+    assert "Left out the index 'year'" in capsys.readouterr().err

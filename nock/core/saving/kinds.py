@@ -214,5 +214,11 @@ def widest(a: Kind, b: Kind, path: tree.Path = ()) -> Kind:
     )
 
 
+def is_case_of(a: Any, b: Any) -> bool:
+    """Whether `a` is pictures that happen to have one size, and `b` the same with any size."""
+    is_sized = a.type_name == b.type_name and hasattr(a, "reshaped") and b.shape[:2] == (None, None) != a.shape[:2]
+    return is_sized and same_meaning(a.reshaped((None, None, a.shape[2])), b)
+
+
 def same_meaning(a: Feature, b: Feature) -> bool:
     return bool(serial.to_json(a, vocabularies=True) == serial.to_json(b, vocabularies=True))

@@ -9,11 +9,11 @@ import numpy as np
 from nock import columns
 from nock.columns import tree
 from nock.columns.ragged import Ragged
-from nock.core.saving.kinds import Kind, as_rows, fields_of
+from nock.core.saving.kinds import Kind, as_rows, fields_of, is_case_of
 from nock.errors import InvalidTypeError, NockError
 from nock.features import serial
 from nock.features.feature import Feature
-from nock.features.types.containers import FeaturesDict, Optional, Sequence, as_feature
+from nock.features.types.containers import FeaturesDict, Optional, Sequence, as_feature, leaves
 from nock.features.types.json_value import Json
 from nock.features.types.tensor import Scalar, Tensor
 from nock.features.types.text import Text
@@ -127,9 +127,12 @@ def _stored_row(feature: Feature, row: Any) -> Any:
     """A picture that no function has changed is copied as its file, and is not encoded again."""
     if type(row) is Deferred and row.block.stored:
         stored, reader = row.block.stored
-        is_same = reader is feature or (isinstance(reader, type(feature)) and reader == feature)
+        pairs = zip(leaves(reader), leaves(feature), strict=False)
+        # A decoder's reader is of another class than what it gives, and cannot be compared.
+        is_same = reader is feature or (all(isinstance(a, type(b)) for (_, a), (_, b) in pairs) and reader == feature)
         if reader is feature or (is_same and reader.as_declared() is reader):
             return stored
-        if is_same and (files := reader.as_files(stored)) is not None:  # It has not been checked yet.
+        # Its file has not been checked against this feature yet.
+        if (is_same or is_case_of(reader, feature)) and (files := reader.as_files(stored)) is not None:
             return feature.encode_column(files)
     return feature.encode_column([resolved(row)])

@@ -199,7 +199,8 @@ def _as_existing(seen: Kind, features: Any) -> Kind:
 def _fits(kind: Kind, feature: Any) -> bool:
     inner = feature.feature if feature.type_name == "Optional" else feature
     if isinstance(kind.meaning, Feature):
-        return kinds.same_meaning(kind.meaning, feature) or kinds.same_meaning(kind.meaning, inner)
+        is_same = kinds.same_meaning(kind.meaning, feature) or kinds.same_meaning(kind.meaning, inner)
+        return is_same or kinds.is_case_of(kind.meaning, inner)
     if inner.type_name == "Json" or not kind.dtype:
         return True
     specs = inner.value_spec

@@ -14,7 +14,7 @@ from nock.errors import InvalidValueError, whole_number
 from nock.features.feature import Feature, FeatureError, NeedsOtherForm, dtype_name
 from nock.features.media import file_bytes
 from nock.features.registry import register
-from nock.features.sound import as_wav, is_compressed, read
+from nock.features.sound import as_wav, is_compressed, read, resampled
 from nock.features.types.tensor import Tensor
 
 
@@ -22,15 +22,16 @@ from nock.features.types.tensor import Tensor
 class Audio(Tensor):
     """Samples of shape (frames,) or (frames, channels), written as an array, a path, an open file or bytes.
 
-    A float dtype gives values from -1 to 1, and an integer dtype the file's own. Nothing is resampled or mixed down:
+    A float dtype gives values from -1 to 1, and an integer dtype the file's own. Nothing is mixed down:
     a file that differs from `sample_rate` or `shape` is an error. Anything but 16-bit WAV needs `nock[audio]`.
 
     With `lazy_decode`, the files are stored, and are decoded as they are read. A build that meets a compressed file
-    turns that on by itself, unless it is False.
+    turns that on by itself, unless it is False. With `resample`, a file of another rate is read at `sample_rate`.
     """
 
     from_files, length_unit = True, "samples"
     lazy_decode: bool | None = None
+    resample = False
     _rates: set[int] | None = None  # Those met in a build that has nowhere to keep them.
 
     def __init__(
@@ -42,6 +43,7 @@ class Audio(Tensor):
         sample_rate: int | None = None,
         doc: str | None = None,
         lazy_decode: bool | None = None,
+        resample: bool = False,
     ) -> None:
         super().__init__(shape=shape, dtype=dtype, doc=doc)
         if len(self._shape) not in (1, 2) or self._is_text:
@@ -49,6 +51,8 @@ class Audio(Tensor):
         self.sample_rate = None if sample_rate is None else whole_number("sample_rate", sample_rate, 1)
         if lazy_decode is not None:
             self.lazy_decode, self._decode_rows = bool(lazy_decode), 4 * bool(lazy_decode)
+        if resample and self.sample_rate:
+            self.resample = True
 
     def encode_example(self, value: Any) -> Any:
         found = file_bytes(value)
@@ -78,6 +82,8 @@ class Audio(Tensor):
     def samples(self, data: Any) -> tuple[np.ndarray, int]:
         """Those of a file, with their rate."""
         samples, rate = read(bytes(data), floats=self._dtype.kind == "f")
+        if self.resample and self.sample_rate and rate != self.sample_rate:
+            samples, rate = resampled(samples, rate, self.sample_rate, samples.dtype), self.sample_rate
         return samples[:, 0] if len(self._shape) == samples.shape[1] == 1 else samples, rate
 
     def filler(self) -> Any:
@@ -127,6 +133,7 @@ class Audio(Tensor):
             "dtype": dtype_name(self._dtype),
             "sample_rate": self.sample_rate,
             "lazy_decode": self.lazy_decode or None,
+            "resample": self.resample or None,
         }
 
     def on_the_hub(self) -> dict[str, Any] | None:

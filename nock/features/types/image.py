@@ -153,7 +153,17 @@ class Image(Feature):
         return stacked([self.pixels(data) for data in stored.views()], self._shape, self._dtype)  # type: ignore[no-any-return]
 
     def as_files(self, stored: Any) -> Column | None:
-        return (stored if isinstance(stored, Blobs) else Blobs.join(list(map(_pictures().encode, stored)))).decode()
+        if not isinstance(stored, Blobs):
+            return Blobs.join(list(map(_pictures().encode, stored))).decode()
+        return (Blobs.join(list(map(self._unturned, stored.decode()))) if self.as_stored else stored).decode()
+
+    def _unturned(self, data: bytes) -> bytes:
+        """A file that any decoder shows as this feature does. Otherwise one would part it from its boxes."""
+        from nock.transforms import jpeg
+
+        if not data or jpeg.plain_frame(data) or _pictures().header_of(io.BytesIO(data)).turn == 1:
+            return data
+        return jpeg.without_turn(data) if data[:2] == b"\xff\xd8" else _pictures().encode(self.pixels(data))
 
     def json_arguments(self) -> dict[str, Any]:
         return {

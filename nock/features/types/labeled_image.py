@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,11 @@ import numpy as np
 from nock.features.feature import Feature
 from nock.features.registry import register
 from nock.features.types.class_label import ClassLabel
+from nock.features.types.containers import leaves
 from nock.features.types.image import Image
+
+# Names by which a column of pictures says that it holds ids.
+MASK_COLUMN = re.compile(r"(?i)(.*[-_ .])?(mask|label|annotation|seg(mentation)?|trimap)s?([-_ ]?(map|ids))?")
 
 
 @register
@@ -46,7 +51,7 @@ class LabeledImage(Image):
 
     def beside(self, others: list[Feature]) -> None:
         super().beside(others)
-        shrink_with(self, others)
+        _shrink_with(self, others)
 
     def encode_example(self, value: Any) -> Any:
         return super().encode_example(
@@ -73,8 +78,15 @@ class LabeledImage(Image):
         return ("mask", value[:, :, 0]) if value.shape[2] == 1 else super().shown_as(value)
 
 
-def shrink_with(mask: LabeledImage, others: Iterable[Feature]) -> None:
+def shrink_masks(columns: Feature) -> None:
+    found = [each for _, each in leaves(columns)]
+    for each in found:
+        if isinstance(each, LabeledImage):
+            _shrink_with(each, found)
+
+
+def _shrink_with(mask: LabeledImage, others: Iterable[Feature]) -> None:
     """A mask must keep the size of its picture."""
-    sides = {each.max_side for each in others if type(each) is Image}
-    if len(sides) == 1 and None not in sides and not mask.max_side and mask.shape[:2] == (None, None):
+    sides = {each.max_side for each in others if type(each) is Image} - {None}
+    if len(sides) == 1 and not mask.max_side and mask.shape[:2] == (None, None):
         mask.max_side = sides.pop()

@@ -18,6 +18,7 @@ from nock.importing.arrangements import Arranged, Context, masks
 from nock.importing.entries import Entry, Item
 from nock.importing.formats.images import header_of
 from nock.importing.joining import composed
+from nock.importing.report import Report
 from nock.system.messages import counted
 from nock.transforms import pictures
 
@@ -42,7 +43,7 @@ def arrange(context: Context) -> Arranged | None:
         folder = posixpath.dirname(next(iter(documents)).path)
         folder = posixpath.dirname(folder) if posixpath.basename(folder).lower().startswith("annot") else folder
         found = [entry for entry in context.list_folder(folder) if entry.format == "image"]
-    return _Coco(context, documents, found).arranged()
+    return _Coco(context, _without_overlap(documents, context.report), found).arranged()
 
 
 def _document(entry: Entry, must_be: bool) -> dict[str, Any] | None:
@@ -61,15 +62,45 @@ def _document(entry: Entry, must_be: bool) -> dict[str, Any] | None:
     )
 
 
+def _named_split(paper: Entry) -> str | None:
+    return paper.split or next(filter(None, map(splitting.split_in, reversed(paper.name.split("/")))), None)
+
+
 def _split_of(paper: Entry) -> str:
-    return paper.split or next(filter(None, map(splitting.split_in, reversed(paper.name.split("/")))), "train")
+    return _named_split(paper) or "train"
+
+
+def _without_overlap(documents: dict[Entry, dict[str, Any]], report: Report) -> dict[Entry, dict[str, Any]]:
+    """A file that names no split may be the whole that the others were cut from, and train must not get their rows."""
+    held = [each for paper, each in documents.items() if _split_of(paper) != "train"]
+    held_out = {_plain(str(image["file_name"])) for each in held for image in each["images"]}
+    made = dict(documents)
+    for paper, document in documents.items():
+        gone = [image for image in document["images"] if _plain(str(image["file_name"])) in held_out]
+        # Folders of their own may hold other pictures of the same names.
+        is_beside = any(
+            posixpath.dirname(other.path) == posixpath.dirname(paper.path) and _named_split(other)
+            for other in documents
+        )
+        if gone and is_beside and not _named_split(paper):
+            ids = {str(image.get("id")) for image in gone}
+            made[paper] = document | {
+                "images": [image for image in document["images"] if str(image.get("id")) not in ids],
+                "annotations": [each for each in document.get("annotations") or () if str(each["image_id"]) not in ids],
+            }
+            report.notes[f"overlap {paper}"] = (
+                f"Left out {counted(len(gone), 'picture')} of {paper.name} that another split has."
+            )
+    return made
 
 
 class _Coco:
     def __init__(self, context: Context, documents: dict[Entry, dict[str, Any]], found: list[Entry]) -> None:
         self.options, self.report, self.found = context.options, context.report, found
         # Keypoints repeat the boxes of people, so the instances come first.
-        self.documents = dict(sorted(documents.items(), key=lambda item: "instances" not in item[0].name))
+        self.documents = dict(
+            sorted(documents.items(), key=lambda item: ("instances" not in item[0].name, not _named_split(item[0])))
+        )
         self.splits = set(map(_split_of, documents))
         self.by_name: dict[str, list[Entry]] = {}
         for entry in found:

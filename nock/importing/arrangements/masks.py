@@ -21,7 +21,8 @@ def from_segmentation(given: Any, height: int, width: int) -> np.ndarray:
             raise ValueError("the runs of its mask do not cover its picture")
         return (np.arange(len(runs)) % 2 == 1).repeat(runs).reshape(width, height).T  # type: ignore[no-any-return]
     mask = np.zeros((height, width), bool)
-    for polygon in given or ():
+    is_flat = given and np.isscalar(given[0])  # Some tools write one polygon with no list around it.
+    for polygon in [given] if is_flat else given or ():
         if np.size(polygon) >= 6:
             mask |= _filled(np.reshape(polygon, (-1, 2)), height, width)
     return mask

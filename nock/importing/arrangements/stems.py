@@ -19,7 +19,7 @@ from nock.errors import InvalidValueError
 from nock.features.feature import Feature
 from nock.importing import formats, splitting
 from nock.importing.entries import Entry
-from nock.importing.formats.images import header_of
+from nock.importing.formats.images import header_of, mask_on
 from nock.importing.joining import composed
 from nock.importing.options import ImportOptions
 from nock.importing.report import Report
@@ -27,7 +27,7 @@ from nock.system.messages import counted, some
 from nock.transforms import pictures
 
 INPUTS = re.compile(
-    r"(?i)(.*[-_ ]|jpeg|png)?(im(a?ge?)?s?|rgb|inputs?|frames?|originals?|volumes?"
+    r"(?i)(.*[-_ ]|jpeg|png|left)?(im(a?ge?)?s?(?:8bit)?|rgb|inputs?|frames?|originals?|volumes?"
     r"|audios?|wavs?|clips|videos?)([-_ ].*|tr|ts)?"
 )
 TARGETS = re.compile(
@@ -110,6 +110,12 @@ def paired(entries: list[Entry], options: ImportOptions, report: Report) -> list
         and options.format != "paired"
     ):
         return entries
+    if options.format != "paired" and all(key[1] == first[1] and _are_classes(first[0], key[0]) for key in others):
+        report.notes["unpaired"] = (
+            f"{some(sorted(key[0] for key in (first, *others)))} are taken for classes, though their files share "
+            "stems. If they are the sides of one example, pass format='paired'."
+        )
+        return entries
     names = _names(first, others)
     strays = [
         each.name for own in columns.values() for row, each in own.items() if row not in rows and each.format != "json"
@@ -130,6 +136,13 @@ def paired(entries: list[Entry], options: ImportOptions, report: Report) -> list
     return made + [
         each for key, own in columns.items() if key[1] == "json" and key not in others for each in own.values()
     ]
+
+
+def _are_classes(a: str, b: str) -> bool:
+    """Such as `with_mask` and `without_mask`, or `cat_images` and `dog_images`: the word for a side is in both."""
+    ours, theirs = (TARGETS.fullmatch(side) or INPUTS.fullmatch(side) for side in (a, b))
+    is_pair = any(_PAIRS.fullmatch(word) or word in ("left", "right") for word in re.split("[-_ ]", f"{a} {b}"))
+    return bool(ours and theirs and a != b and ours[2].rstrip("s") == theirs[2].rstrip("s") and not is_pair)
 
 
 def _merged(columns: dict[tuple[str, ...], dict[str, Entry]]) -> dict[tuple[str, ...], dict[str, Entry]]:
@@ -198,7 +211,12 @@ def add_partners(
         if not (present := list(filter(None, own))):
             continue
         whole: Any = formats.known()[present[0].format].whole
-        feature = options.features.get(name) or whole.feature(present, Report())[0]
+        declared = options.features.get(name)
+        feature, beside = (declared, {}) if declared else whole.feature(present, Report())
+        for fact, values in beside.items():  # The rate of each recording, or 0 where there is none.
+            made[f"{name}_{fact}"], found = features.Scalar(np.int64), iter(values)
+            for (_, _, others), file in zip(items, own, strict=True):
+                others[f"{name}_{fact}"] = next(found) if file else 0
         if (
             name not in options.features
             and present[0].format == "image"
@@ -218,23 +236,8 @@ def add_partners(
 
 
 def _content(entry: Entry, first: Entry, encoding: str, is_mask: bool) -> Any:
-    """A mask turns with its picture, unless its size shows that it was drawn on the upright one."""
+    if is_mask and entry.format == first.format == "image":
+        return mask_on(entry, first)
     whole: Any = formats.known()[str(entry.format)].whole
     content = whole.content(entry, encoding)
-    if entry.format == "text":
-        return content.removeprefix("\ufeff").rstrip("\r\n")
-    ours, theirs = (header_of(each) if is_mask and first.format == "image" else None for each in (entry, first))
-    if ours and theirs and ours.size not in (theirs.size, theirs.stored_size):
-        raise InvalidValueError(
-            f"{entry} is {ours.size[1]} x {ours.size[0]}, and {first.name} is {theirs.size[1]} x {theirs.size[0]}.",
-            advice="If that is meant, declare the column as an Image in {}.",
-            options=[("features", ...)],
-        )
-    if ours and theirs and theirs.turn > ours.turn == 1 and ours.size == theirs.stored_size:
-        ids = (
-            pictures.decode(content, 3, np.dtype(np.uint8))
-            if ours.mode == "RGB"
-            else pictures.decode_ids(content, np.dtype(np.uint16 if ours.is_deep else np.uint8))
-        )
-        return pictures.encode(pictures.upright(ids, theirs.turn))
-    return content
+    return content.removeprefix("\ufeff").rstrip("\r\n") if entry.format == "text" else content

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nock import features
-from nock.errors import NockError
+from nock.errors import InvalidValueError, NockError
 from nock.features.feature import Feature
 from nock.importing.entries import Entry
 from nock.importing.formats import register
@@ -45,6 +45,27 @@ def header_of(entry: Entry) -> Any:
             return pictures.header_of(file)
     except NockError:
         return None
+
+
+def mask_on(entry: Entry, picture: Entry) -> bytes:
+    """A mask turns with its picture, unless its size shows that it was drawn on the upright one."""
+    from nock.transforms import pictures
+
+    content, ours, theirs = entry.read(), header_of(entry), header_of(picture)
+    if ours and theirs and ours.size not in (theirs.size, theirs.stored_size):
+        raise InvalidValueError(
+            f"{entry} is {ours.size[1]} x {ours.size[0]}, and {picture.name} is {theirs.size[1]} x {theirs.size[0]}.",
+            advice="If that is meant, declare the column as an Image in {}.",
+            options=[("features", ...)],
+        )
+    if ours and theirs and theirs.turn > ours.turn == 1 and ours.size == theirs.stored_size:
+        ids = (
+            pictures.decode(content, 3, np.dtype(np.uint8))
+            if ours.mode == "RGB"
+            else pictures.decode_ids(content, np.dtype(np.uint16 if ours.is_deep else np.uint8))
+        )
+        return pictures.encode(pictures.upright(ids, theirs.turn))
+    return content
 
 
 register("image", "jpg jpeg jpe jfif png gif bmp webp tif tiff ppm pgm pbm avif heic", whole=Pictures())

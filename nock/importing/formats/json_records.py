@@ -389,7 +389,8 @@ def _struct(values: list[Any], known: pa.DataType, path: tuple[str, ...], gaps: 
         advice = "" if path else ". Put them within one field"
         raise _Ordinary(0, path, f"the objects have {len(names):,} different keys, too many for columns{advice}")
     if path and sizes and (min(sizes) < max(1, len(names)) or 0 < len(types) < len(names)):
-        changes[path] = "objects differ in their keys, and those that one lacks are None"
+        differ = "objects differ in their keys, and those that one lacks are None"
+        changes[path] = differ if names else "empty objects are None"
     if not names:
         return pa.nulls(len(values))
     children = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 from collections.abc import Iterator, Sequence
@@ -126,7 +127,13 @@ class Parquet(BinaryReader):
 
     def stated_features(self) -> dict[str, Feature]:
         with self.opened() as file:
-            return huggingface.features_of(_open(file, self._footer(file)).schema_arrow)
+            schema = _open(file, self._footer(file)).schema_arrow
+        for name in _named_ranges(schema):
+            self.findings.notes[f"index {name}"] = (
+                f"Left out the index {name!r}, which pandas saved as a range and not as a column. To keep it, save "
+                "with index=True."
+            )
+        return huggingface.features_of(schema)
 
     def spans(self) -> Sequence[Any]:
         with self.opened() as file:
@@ -150,6 +157,14 @@ class Parquet(BinaryReader):
                 repeats = _repeating(facts, group, 16 * CHUNK_BYTES)
                 own = _open(file, facts, unit, read_dictionary=repeats) if repeats else source
                 yield from self.expanded(_batches(own, group, columns))
+
+
+def _named_ranges(schema: pa.Schema) -> list[str]:
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        return [
+            each["name"] for each in schema.pandas_metadata["index_columns"] if isinstance(each, dict) and each["name"]
+        ]
+    return []
 
 
 def _open(file: IO[bytes], facts: Any = None, unit: str = "ns", **options: Any) -> Any:

@@ -19,6 +19,7 @@ from nock.download.archives import is_tar_header
 from nock.errors import InvalidValueError, NockError
 from nock.features import sound
 from nock.features.feature import Feature
+from nock.features.types.labeled_image import MASK_COLUMN
 from nock.importing import formats
 from nock.importing.chunks import CHUNK_BYTES
 from nock.importing.formats import register
@@ -119,7 +120,7 @@ class WebDataset(Reader):
     def _column(self, name: str, values: list[bytes | None]) -> pa.Array:
         """Anything that is not known to be harmless, such as a pickle, stays bytes."""
         suffix, present = name.rpartition(".")[2], [value for value in values if value is not None]
-        if name not in self.findings.stated and (feature := _feature(suffix, present[0])):
+        if name not in self.findings.stated and (feature := _feature(name, present[0])):
             self.findings.stated[name] = feature
         if suffix in ("cls", "cls2", "class", "index", "inx", "id", "count"):
             array = arrow.to_array(np.array(list(map(int, present)), np.int64))
@@ -139,8 +140,14 @@ class WebDataset(Reader):
         )
 
 
-def _feature(suffix: str, first: bytes) -> Feature | None:
+def _feature(name: str, first: bytes) -> Feature | None:
+    stem, _, suffix = name.rpartition(".")
     if suffix in formats.known()["image"].suffixes:
+        if MASK_COLUMN.fullmatch(stem) and suffix not in ("jpg", "jpeg"):
+            from nock.transforms import pictures
+
+            if (header := pictures.header_of(io.BytesIO(first))).mode[0] in "1LPI":
+                return features.LabeledImage(dtype=np.uint16 if header.is_deep else np.uint8)
         return features.Image()
     if suffix in formats.known()["audio"].suffixes:
         rate, channels = sound.form_of(first)
