@@ -78,9 +78,15 @@ def _as_stream(chain: list[Node], cursor: Any) -> Any:
     return (cursor // max(1, node.parent.length or 1) if isinstance(node, Repeat) else below), inner
 
 
+def is_stream(node: Node, step: Node) -> bool:
+    """Whether a step runs with no length. In lanes over a source that needs counting it does, even once counted."""
+    in_lanes = any(each.has_lane_cursors and step in each.walk() for each in node.walk())
+    return step.length is None or (in_lanes and any(each.needs_counting for each in step.walk()))
+
+
 def can_change(node: Node, changed: Node, loose: dict[str, Any]) -> bool:
     """Not beneath a step that reorders or regroups, whose own place would lose its meaning."""
-    return changed in _chain(node) and (not isinstance(changed, Mix) or changed.length is None or "mix" in loose)
+    return changed in _chain(node) and (not isinstance(changed, Mix) or is_stream(node, changed) or "mix" in loose)
 
 
 def applied(node: Node, changes: dict[str, Any]) -> Node:

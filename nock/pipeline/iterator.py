@@ -234,7 +234,7 @@ class DatasetIterator:
         node, changed, loose = self._as_it_was(saved), saved.get("changed", {}), saved.get("loose", {})
         steps = [each for each in node.walk() if each.label]
         for step in (steps[place] for place in differing):
-            needs_loose = step.length is not None and not step.label.startswith("take")
+            needs_loose = not changes.is_stream(node, step) and not step.label.startswith("take")
             if not changes.can_change(node, step, loose) or (needs_loose and not loose):
                 raise InvalidValueError(
                     f"A pass cannot go on with {step}: a shuffle, pack or other regrouping follows it, lanes "

@@ -165,9 +165,8 @@ def _share_of(node: Node, lane: int, lanes: int, at_once: int) -> Node:
     else:
         share = copy.copy(node)
         share.parents = tuple(_share_of(parent, lane, lanes, at_once) for parent in node.parents)
-        share.length = (
-            ENDLESS if node.length == ENDLESS and all(each.length is not None for each in share.parents) else None
-        )
+        is_sized = not any(each.needs_counting or each.length is None for each in (*node.walk(), *share.parents))
+        share.length = ENDLESS if node.length == ENDLESS and is_sized else None
         return share
     share.rank = lane + 1  # So that lanes draw other random numbers.
     return share

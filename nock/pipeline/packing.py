@@ -64,6 +64,10 @@ class Pack(Node):
         self._check_names()
         self._make_plan()
 
+    @property
+    def needs_positions(self) -> bool:  # type: ignore[override]
+        return self.best_fit and self.length is not None
+
     def _check_names(self) -> None:
         if self.names is not None and (
             not self.names or self.sequence.column is not None or set(self.names) & set(_ADDED)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import itertools
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -160,30 +161,28 @@ def _as_text(value: Any) -> Any:
     return spelt(value)[1:].decode() if is_number else value
 
 
+def _is_test(salt: bytes, bound: int, value: Any) -> bool:
+    return int.from_bytes(hashlib.sha256(salt + spelt(_as_text(value))).digest()[:8], "big") < bound
+
+
+def _is_on_side(is_test: Callable[[Any], bool], key: Any, side: bool, *items: Any) -> bool:
+    if callable(key) or isinstance(key, int):
+        return is_test(key(*items) if callable(key) else items[key]) == side
+    names = [key] if isinstance(key, str) else key
+    if absent := [name for name in names if name not in items[0]]:
+        raise unknown("column", absent[0], items[0])
+    return is_test(items[0][key] if isinstance(key, str) else tuple(items[0][name] for name in names)) == side
+
+
 def split_by_key(node: Node, key: Any, test_size: Any, seed: int) -> tuple[Node, Node]:
     if not isinstance(test_size, (float, np.floating)) or not 0 < test_size < 1:
         raise InvalidValueError(f"With key=, test_size is a fraction between 0 and 1, not {test_size!r}.")
-    salt, bound = f"{seed}:".encode(), int(float(test_size) * 2**64)
-
-    def is_test(value: Any) -> bool:
-        return int.from_bytes(hashlib.sha256(salt + spelt(_as_text(value))).digest()[:8], "big") < bound
-
+    is_test = functools.partial(_is_test, f"{seed}:".encode(), int(float(test_size) * 2**64))
     labels = [
         f"train_test_split({side}, {test_size}, key={name_of(key) if callable(key) else key}, seed={seed})"
         for side in ("train", "test")
     ]
-
-    def in_test(*items: Any) -> bool:
-        if callable(key) or isinstance(key, int):
-            return is_test(key(*items) if callable(key) else items[key])
-        names = [key] if isinstance(key, str) else key
-        if absent := [name for name in names if name not in items[0]]:
-            raise unknown("column", absent[0], items[0])
-        return is_test(items[0][key] if isinstance(key, str) else tuple(items[0][name] for name in names))
-
-    def in_train(*items: Any) -> bool:
-        return not in_test(*items)
-
+    in_train, in_test = (functools.partial(_is_on_side, is_test, key, side) for side in (False, True))
     if node.length in (None, ENDLESS):
         train, test = Filter(node, in_train), Filter(node, in_test)
         train.label, test.label = labels

@@ -98,6 +98,8 @@ class Sequences:
     def __call__(self, element: Element) -> Any:
         if self.column is not None:
             found = tree.at(element, (self.column,))
+            if found is None and (self.column,) in dict(tree.leaves(element)):
+                return np.zeros(0, np.int64)  # A missing row.
             if found is None:
                 raise unknown("column", self.column, [path[0] for path, _ in tree.leaves(element) if path])
             if not hasattr(found, "__len__"):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import uuid
 from collections import Counter
 
@@ -219,11 +220,34 @@ def test_lanes_over_a_split_by_key_go_on_alike_once_the_source_is_counted(tmp_pa
     load, count = repeating_texts(tmp_path)
 
     def pipeline(*rank):
-        return load().train_test_split(0.2, key="text")[0].repeat().distributed_batch(8, *rank, lanes=2)
+        return load().train_test_split(0.2, key="text")[0].select("id").repeat().distributed_batch(8, *rank, lanes=2)
 
     (whole, _), (_, states) = steps(pipeline, 2, 40), steps(pipeline, 2, 5)
     count()
     assert steps(pipeline, 1, 40)[0] == whole and steps(pipeline, 1, 35, states)[0] == whole[5:]
+    assert steps(lambda *rank: pickle.loads(pickle.dumps(pipeline(*rank))), 1, 40)[0] == whole
+
+
+def test_weights_change_in_lanes_over_counted_sources(tmp_path):
+    load, count = repeating_texts(tmp_path)
+    count()
+
+    def pipeline(weights):
+        parts = [load().select("id").repeat(), numbers(200, 1000).repeat()]
+        return lambda *rank: Dataset.mix(parts, weights).distributed_batch(8, *rank, lanes=2)
+
+    first, states = steps(pipeline([3, 1]), 2, 5)
+    rest, _ = steps(pipeline([1, 1]), 1, 5, states, strict=False)
+    lanes = [*range(25), *range(100, 125), *range(1000, 1015), *range(1100, 1115)]
+    assert sorted(itertools.chain(*first, *rest)) == lanes
+
+
+def test_lanes_keep_the_plan_of_a_best_fit_over_a_counted_source(tmp_path):
+    lengths = np.random.default_rng(0).integers(1, 64, 400).tolist()
+    write(tmp_path, {"a.jsonl": "\n".join(json.dumps({"x": [1] * length}) for length in lengths)})
+    nock.builder(tmp_path, streaming=True).download_and_prepare()
+    packed = nock.load(tmp_path, "train", streaming=True).pack(64, columns=["x"], best_fit=True)
+    assert np.mean([batch["x"] for batch in packed.repeat().distributed_batch(8, 1, 0, lanes=2).take(25)]) > 0.93
 
 
 def test_a_mixture_with_new_weights_pads_its_last_batch():

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -99,7 +101,9 @@ def test_a_cache_stores_ids_narrowly_and_gives_them_back_as_they_were(tmp_path, 
         assert sum(path.stat().st_size for path in (tmp_path / str(count)).glob("*.arrow")) < count * (100 * width + 10)
 
 
-def test_a_missing_row_packs_as_no_ids(tmp_path):
-    (path := tmp_path / "a.jsonl").write_text('{"t": [1, 2]}\n{"t": null}\n{"t": [3]}\n')
-    (row,) = nock.load(path, "train").pack(4)
-    assert row["tokens"].tolist() == [1, 2, 3, 0] and row["segment_ids"].tolist() == [1, 1, 2, 0]
+@pytest.mark.parametrize("ids", [[[1, 2], None, [3]], [None, [1, 2], [3]]])
+def test_a_missing_row_packs_as_no_ids(tmp_path, ids):
+    (path := tmp_path / "a.jsonl").write_text("\n".join(json.dumps({"t": each}) for each in ids))
+    for rows in (nock.load(path, "train"), nock.load(path, "train").filter(lambda row: True)):
+        (row,) = rows.pack(4, columns=["t"])
+        assert row["t"].tolist() == [1, 2, 3, 0] and row["segment_ids"].tolist() == [1, 1, 2, 0]
