@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote
@@ -130,11 +131,23 @@ def _snapshot(place: Place) -> str | None:
     return folder if os.path.isdir(folder := os.path.join(top, "snapshots", commit)) else None
 
 
+def is_unlisted(place: Place) -> bool:
+    """Whether all that can be known of a commit's files is those that other programs happen to have fetched."""
+    return is_offline() and _recall(place, f"files of {place.revision}") is None
+
+
 def files(place: Place) -> dict[str, int]:
     """The size of every file at a commit."""
     if (found := _recall(place, name := f"files of {place.revision}")) is None:
         if is_offline():
-            return Folder(snapshot).sizes() if (snapshot := _snapshot(place)) else {}
+            if not (snapshot := _snapshot(place)):
+                return {}
+            warnings.warn(
+                f"nock is offline and has never listed {place.repository}, so it reads just the files that are in "
+                "Hugging Face's cache. They may be only a part of it.",
+                stacklevel=2,
+            )
+            return Folder(snapshot).sizes()
         api, options = (
             _library().HfApi(_endpoint()),
             {"repo_type": "dataset", "revision": place.revision, "recursive": True},

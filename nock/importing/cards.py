@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from nock.core.prepare.examples import check_split
 from nock.errors import InvalidValueError, unknown
 from nock.importing.entries import Entry
 from nock.importing.report import Report
@@ -15,6 +16,7 @@ from nock.system.messages import some
 _SPLITS = {"training": "train", "testing": "test", "eval": "test", "evaluation": "test"} | dict.fromkeys(
     ("valid", "dev", "val"), "validation"
 )
+_NOT_READ = ("sample_by", "skiprows", "skipfooter", "nrows", "comment", "usecols")  # Each changes the rows.
 _KEYWORD = rf"(?:^|[-._ 0-9/])(train|validation|test|{'|'.join(_SPLITS)})(?=[-._ 0-9/])"
 
 
@@ -39,7 +41,7 @@ def declared(entries: list[Entry], card: dict[str, Any], name: str | None, repor
         own = [entry for rule in rules for entry in inside if entry.format and rule.fullmatch(entry.name)]
         if not own:
             raise InvalidValueError(f"No file matches {some(patterns)}, which README.md gives for the split {split!r}.")
-        found += [entry._replace(split=split) for entry in dict.fromkeys(own)]
+        found += [entry._replace(split=check_split(split)) for entry in dict.fromkeys(own)]
     return found
 
 
@@ -73,13 +75,21 @@ def by_the_hubs_rules(kept: list[Entry], everything: list[Entry], path: str) -> 
 
 
 def _options(card: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
-    """A separator, and the class names that formats other than Parquet have no place for."""
-    options: dict[str, Any] = {"delimiter": config.get("sep") or config.get("delimiter"), "classes": {}}
+    """How a CSV file is laid out, and the types that formats other than Parquet have no place for."""
+    if strange := [key for key in _NOT_READ if config.get(key, "") not in ("", "line", "null")]:
+        raise InvalidValueError(
+            f"README.md gives the reader {strange[0]}: {config[strange[0]]}, which nock does not follow. Load the "
+            "files by their own paths, with nock's options."
+        )
+    options: dict[str, Any] = {"delimiter": config.get("sep") or config.get("delimiter"), "classes": {}, "texts": []}
+    if isinstance(names := config.get("names") or config.get("column_names"), list):
+        options |= {"column_names": names, "header": config.get("header") == "0"}
     infos = card.get("dataset_info") or []
     for info in infos if isinstance(infos, list) else [infos]:
         with contextlib.suppress(AttributeError, TypeError, ValueError):
             if info.get("config_name", "default") == config.get("config_name", "default"):
                 for column in info.get("features", ()):
+                    options["texts"] += [column["name"]] * (column.get("dtype") in ("string", "large_string"))
                     if isinstance(kind := column.get("dtype"), dict) and (
                         names := kind.get("class_label", {}).get("names")
                     ):

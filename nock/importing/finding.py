@@ -7,8 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from nock import features
 from nock.core.prepare.examples import check_split
 from nock.download import hub
 from nock.errors import InvalidValueError, unknown
@@ -57,7 +58,7 @@ def find(location: Location, paths: dict[str | None, list[str]], options: Import
             for entry in own
         ]
     found = list({(entry.split, entry.path): entry for entry in found}.values())
-    options = dataclasses.replace(options, delimiter=options.delimiter or report.options.get("delimiter"))
+    options = _with_declared(options, report.options, found)
     if not in_place and report.commit:
         found = _fetched([entry for entry in found if entry.format]) + [entry for entry in found if not entry.format]
     folders: list[str] = []
@@ -102,6 +103,16 @@ def find(location: Location, paths: dict[str | None, list[str]], options: Import
         options,
         report,
     )
+
+
+def _with_declared(options: ImportOptions, card: dict[str, Any], found: list[Entry]) -> ImportOptions:
+    """What a README says of its CSV files counts where the user has said nothing."""
+    keys = [key for key in ("delimiter", "column_names", "header") if getattr(options, key) is None]
+    options = dataclasses.replace(options, **{key: card[key] for key in keys if key in card})
+    if not card.get("texts") or any(entry.format not in ("csv", "tsv", None) for entry in found):
+        return options
+    texts = {name: features.Text() for name in card["texts"] if name != options.label}
+    return dataclasses.replace(options, features={**texts, **options.features})
 
 
 def _fetched(entries: list[Entry]) -> list[Entry]:

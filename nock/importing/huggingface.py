@@ -18,10 +18,16 @@ def features_of(schema: pa.Schema) -> dict[str, Feature]:
     """Those that mean more than their Arrow types show. An entry counts only if it agrees with its column."""
     try:
         declared = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
-        found = {field.name: _feature(declared.get(field.name), field.type, field.name) for field in schema}
+        found = {field.name: _feature(declared.get(field.name), field.type) for field in schema}
+        # Its pictures keep their own modes, and a mask's palette is only there to show its ids.
+        found |= {name: features.LabeledImage() for name, each in found.items() if _may_be_mask(name, each)}
     except (ValueError, LookupError, TypeError, AttributeError):
         return {}
     return {name: feature for name, feature in found.items() if feature is not None} | _exported(schema, declared)
+
+
+def _may_be_mask(name: str, feature: Feature | None) -> bool:
+    return isinstance(feature, features.Image) and bool(MASK_COLUMN.fullmatch(name))
 
 
 def _exported(schema: pa.Schema, declared: dict[str, Any]) -> dict[str, Feature]:
@@ -44,7 +50,7 @@ def classes_of(schema: pa.Schema) -> dict[str, Feature]:
     return {name: each for name, each in found if isinstance(getattr(each, "feature", each), features.ClassLabel)}
 
 
-def _feature(node: Any, kind: pa.DataType, column: str) -> Any:
+def _feature(node: Any, kind: pa.DataType) -> Any:
     if isinstance(node, list):
         node = {"_type": "List", "feature": node[0]}
     if not isinstance(node, dict):
@@ -53,8 +59,8 @@ def _feature(node: Any, kind: pa.DataType, column: str) -> Any:
     if name == "ClassLabel" and pa.types.is_integer(kind):
         return features.ClassLabel(names=node["names"])
     if name in ("Image", "Audio") and pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
-        if name == "Image":  # Its pictures keep their own modes, and a mask's palette is only there to show its ids.
-            return features.LabeledImage() if MASK_COLUMN.fullmatch(column) else features.Image()
+        if name == "Image":
+            return features.Image()
         # Its rate is the one to decode to, whatever the files have.
         return features.Audio(dtype="float32", sample_rate=node.get("sampling_rate"), lazy_decode=True, resample=True)
     if name == "Video" and pa.types.is_struct(kind):
@@ -62,12 +68,12 @@ def _feature(node: Any, kind: pa.DataType, column: str) -> Any:
     if name in ("Array2D", "Array3D", "Array4D", "Array5D") and node["dtype"] != "string":
         return features.Tensor(shape=node["shape"], dtype=node["dtype"])
     if isinstance(name, str) and "feature" in node and hasattr(kind, "value_type"):
-        item = _feature(node["feature"], kind.value_type, column)
+        item = _feature(node["feature"], kind.value_type)
         return None if item is None else features.Sequence(item)
     if not pa.types.is_struct(kind):
         return None
     if name == "Sequence":  # Around a struct, this older form is a struct of lists.
         node = {key: [child] for key, child in node["feature"].items()}
-    children = {field.name: _feature(node.get(field.name), field.type, field.name) for field in kind}
+    children = {field.name: _feature(node.get(field.name), field.type) for field in kind}
     stated = {key: child for key, child in children.items() if child is not None}
     return features.FeaturesDict(stated) if stated else None

@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import re
 
+from nock.errors import InvalidValueError
 from nock.importing.entries import Entry
 from nock.importing.report import Report
 from nock.system.messages import some
 
-SPLIT = "train|training|test|testing|val|valid|validation|dev|eval"
+SPLIT = "train|training|test|testing|val|valid|validation|dev|eval|evaluation|devtest|holdout"
 _WORD = re.compile(rf"(?<![a-z])({SPLIT})(?=(set|data|dataset|images?|imgs?)?(?![a-z]))")
 
 _SHARD = re.compile(r"([A-Za-z]\w*)-\d{5}-of-\d{5}")
+_FOLD = re.compile(r"(?i)(?<![a-z])fold[-_ ]?\d+")
 _GENERIC = re.compile(r"(?i)data(set)?|set|part|shard|chunk|batch|file|of|snappy|zstd|c")
 
 
@@ -41,11 +43,29 @@ def with_splits(entries: list[Entry], kind: str, report: Report) -> list[Entry]:
         and (kind == "table" or not any(each.folder for each in entries))
     ):
         found = _by_names(entries, report)
+        held_out = [each.name for each in entries if not (named_by(each) or "train").startswith("train")]
+        if kind == "table" and not found and 0 < len(held_out) < len(entries):
+            report.notes["one split"] = (
+                f"{some(held_out)} is a part of train, since no file names another split. To keep it apart, pass "
+                "data_files={'train': ..., 'test': ...}."
+            )
+    _refuse_folds(found)
     if not found:
         return [entry._replace(split="train") for entry in entries]
     kept = {entry.path for entry in found}
     report.ignored += [entry.name for entry in entries if entry.path not in kept]
     return sorted(found, key=lambda entry: order(str(entry.split)))
+
+
+def _refuse_folds(entries: list[Entry]) -> None:
+    """Each row of a cross-validation is in the train split of one fold, and the test split of another."""
+    folds = {match[0] for entry in entries if entry.split == "train" and (match := _FOLD.search(entry.name))}
+    if len(folds) > 1 and any(entry.split != "train" and _FOLD.search(entry.name) for entry in entries):
+        raise InvalidValueError(
+            f"These files are the folds of a cross-validation, {some(sorted(folds))}, whose splits overlap.",
+            advice="Load the folder of one fold, or give its files in {}.",
+            options=[("data_files", ...)],
+        )
 
 
 def _by_names(entries: list[Entry], report: Report) -> list[Entry]:

@@ -25,6 +25,7 @@ from nock.features.types.labeled_image import shrink_masks
 from nock.importing import cells, formats, schemas
 from nock.importing.chunks import PART_BYTES
 from nock.importing.entries import Entry
+from nock.importing.formats.images import mask_feature
 from nock.importing.options import ImportOptions, WrongGuess
 from nock.importing.reader import Findings, Reader, holds_json
 from nock.importing.report import Report, class_names
@@ -128,6 +129,9 @@ class TablePlan:
 
     def _adopt_stated(self, reader: Reader, stated: dict[str, Feature]) -> None:
         for name, feature in stated.items():
+            if feature == features.LabeledImage():
+                known = self.shape.stated.get(name)
+                feature = known if isinstance(known, features.Image) else _as_first_shows(reader, name, feature)
             if reader.declared(name) is None and self.shape.stated.setdefault(name, feature) != feature:
                 raise InvalidValueError(
                     f"{reader.entry} declares {name!r} as {feature}, and the files before it as "
@@ -281,6 +285,16 @@ class TablePlan:
 
     def summary(self, info: DatasetInfo) -> str:
         return self.report.summary(info)
+
+
+def _as_first_shows(reader: Reader, name: str, mask: Feature) -> Feature:
+    """A column may have been taken for masks by its name alone."""
+    with contextlib.closing(reader.blocks(None, pa.schema([]), [name])) as blocks:  # type: ignore[type-var]
+        present = next((block[name].drop_null() for block in blocks if block[name].null_count < len(block)), None)
+    with contextlib.suppress(InvalidValueError):  # The import names a damaged picture, with its row.
+        if present and (first := present[0].as_py()["bytes"]):
+            return mask_feature(first)
+    return mask
 
 
 def reader_of(entry: Entry, options: ImportOptions) -> Reader:

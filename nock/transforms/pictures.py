@@ -100,7 +100,7 @@ def decode_ids(data: Any, dtype: np.dtype, as_stored: bool = False) -> np.ndarra
         if (colours != colours[:, :, :1]).any():
             raise InvalidValueError("it has colours, and not one id for each pixel. Declare shape=(None, None, 3)")
         # A mask of one colour may have its shape in its alpha channel.
-        is_in_alpha = image.mode.endswith("A") and not np.ptp(colours) and np.ptp(ids[:, :, -1])
+        is_in_alpha = image.mode.endswith("A") and not np.ptp(colours) and ids[:, :, -1].min() < 255
         ids = ids[:, :, -1 if is_in_alpha else 0]
     if ((exact := ids.astype(dtype)) != ids).any():
         raise InvalidValueError(f"its ids do not fit {dtype}. Declare dtype=np.uint16")

@@ -203,3 +203,22 @@ def test_zip_members_never_merge(tmp_path):
         classes(["表A", "表B"], "cp932")
     assert classes(["表A", "表B"], "cp932", encoding="cp932") == ["表A", "表B"]
     assert classes(["Größe", "café"], "cp437") == ["Größe", "café"]
+
+
+@pytest.mark.parametrize("name", ["holdout", "evaluation", "devtest"])
+def test_other_names_for_held_out_rows_are_splits(tmp_path, name):
+    assert ids(write(tmp_path, {"train.jsonl": lines(0), f"{name}.jsonl": lines(1)})) == {"train": [0], name: [1]}
+
+
+def test_a_test_file_that_joins_train_is_named(tmp_path, capsys):
+    assert ids(write(tmp_path, {"data.jsonl": lines(0), "test.jsonl": lines(1)})) == {"train": [0, 1]}
+    assert "test.jsonl is a part of train" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("form", ["fold{}/{}.jsonl", "{1}_fold_{0}.jsonl"])
+def test_the_folds_of_a_cross_validation_are_not_merged(tmp_path, form):
+    files = {
+        form.format(fold, split): lines(fold ^ (split == "test")) for fold in (0, 1) for split in ("train", "test")
+    }
+    with pytest.raises(nock.NockError, match="folds of a cross-validation"):
+        nock.load(write(tmp_path, files))

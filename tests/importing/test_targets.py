@@ -59,6 +59,24 @@ def test_classes_that_are_named_like_sides_stay_classes(tmp_path, names):
     assert len(nock.load(tmp_path, "train", format="paired")) == 3
 
 
+@pytest.mark.parametrize("names", [("input_frames", "output_frames"), ("images", "conditioning_images")])
+def test_sides_that_share_a_word_stay_paired(tmp_path, names):
+    write(tmp_path, {f"{name}/{number}.jpg": photo() for name in names for number in range(3)})
+    assert len(rows := nock.load(tmp_path, "train")) == 3 and "label" not in rows.features
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("pixels", [np.full((4, 5, 3), (10, 20, 30), np.uint8), np.full((4, 5), 3000, np.uint16)])
+def test_a_column_named_like_a_mask_may_hold_colours_or_16_bits(tmp_path, streaming, pixels):
+    declared = json.dumps({"info": {"features": {"label": {"_type": "Image"}}}})
+    table = pa.table({"label": [{"bytes": as_file(pixels), "path": "a.png"}]})
+    write(
+        tmp_path,
+        dict.fromkeys(["a.parquet", "b.parquet"], parquet(table.replace_schema_metadata({"huggingface": declared}))),
+    )
+    assert np.array_equal(nock.load(tmp_path, "train", streaming=streaming)[1]["label"].squeeze(), pixels)
+
+
 def test_the_layout_of_cityscapes_is_not_two_classes(tmp_path):
     write(tmp_path, {"leftImg8bit/ulm/1_leftImg8bit.png": photo(), "gtFine/ulm/1_gtFine_labelIds.png": as_file(IDS)})
     with pytest.raises(nock.NockError, match="sides of one example"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -53,7 +54,8 @@ def _on_the_web(url: str) -> list[Any]:
 
     with contextlib.suppress(DownloadError, MissingExtraError):
         if hub.is_hub(url):
-            return [hub.pinned(hub.parse(url)).revision]
+            place = hub.pinned(hub.parse(url))
+            return [place.revision, *["unlisted"] * hub.is_unlisted(place)]
         if ranges.is_listing(url):
             return [(file, ranges.facts(file)) for file in ranges.listing(url)[1]]
         return [] if settings.offline() else list(filter(None, [http.version_of(url)]))
@@ -94,7 +96,10 @@ class Watch:
         self._portable = {} if recipe.published else code_of(recipe, portable=True).digests
         self._known: dict[str, str | None] = {}
         self._guessed: dict[str, str | None] = {}
-        self.guess(path for path in self.code.paths if os.path.isfile(path))
+        # A name in the code may be joined to the working folder, or to that of `__file__`.
+        files = [getattr(sys.modules.get(name), "__file__", None) for name in self.code.modules]
+        folders = {"", *[os.path.dirname(file) for file in files if file]}
+        self.guess(filter(os.path.isfile, [os.path.join(each, path) for each in folders for path in self.code.paths]))
 
     def know(self, paths: Iterable[str]) -> None:
         for path in set(paths) - self._known.keys():

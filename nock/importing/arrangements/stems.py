@@ -36,6 +36,9 @@ TARGETS = re.compile(
 )
 # These may be classes, unless every stem agrees.
 _PAIRS = re.compile(r"(?i)lr|hr|noisy|clean|blur(ry|red)?|sharp|sources?")
+_SIDES = re.compile(
+    rf"{_PAIRS.pattern}|left|right|(in|out)puts?|original|raw|before|after|low|high|hazy|gr[ae]y(scale)?|degraded"
+)
 _ENDING = re.compile(r"(?i)(.+?)[-_.](mask|seg|segmentation|label|gt|depth|trimap)")
 _NOT_IDS = re.compile("(?i)depth|matte|target")
 _KINDS = ("image", "audio", "video", "npy", "text", "json")  # The earliest that is there makes the rows.
@@ -141,8 +144,10 @@ def paired(entries: list[Entry], options: ImportOptions, report: Report) -> list
 def _are_classes(a: str, b: str) -> bool:
     """Such as `with_mask` and `without_mask`, or `cat_images` and `dog_images`: the word for a side is in both."""
     ours, theirs = (TARGETS.fullmatch(side) or INPUTS.fullmatch(side) for side in (a, b))
-    is_pair = any(_PAIRS.fullmatch(word) or word in ("left", "right") for word in re.split("[-_ ]", f"{a} {b}"))
-    return bool(ours and theirs and a != b and ours[2].rstrip("s") == theirs[2].rstrip("s") and not is_pair)
+    if not (ours and theirs) or ours[2].rstrip("s") != theirs[2].rstrip("s") or a == b:
+        return False
+    is_bare = not TARGETS.fullmatch(a) and ours[2] in (a, b)  # `images` beside `conditioning_images`.
+    return not is_bare and not any(map(_SIDES.fullmatch, re.split("[-_ ]", f"{a} {b}")))
 
 
 def _merged(columns: dict[tuple[str, ...], dict[str, Entry]]) -> dict[tuple[str, ...], dict[str, Entry]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,16 @@ def header_of(entry: Entry) -> Any:
             return pictures.header_of(file)
     except NockError:
         return None
+
+
+def mask_feature(first: bytes) -> Feature:
+    """For a column that is named like a mask. Its first picture shows whether it holds ids or colours."""
+    from nock.transforms import pictures
+
+    header = pictures.header_of(io.BytesIO(first))
+    if header.mode[0] not in "1LPI" or first[:2] == b"\xff\xd8":
+        return features.Image()
+    return features.LabeledImage(dtype=np.uint16 if header.is_deep else np.uint8)
 
 
 def mask_on(entry: Entry, picture: Entry) -> bytes:

@@ -23,6 +23,7 @@ from nock.features.types.labeled_image import MASK_COLUMN
 from nock.importing import formats
 from nock.importing.chunks import CHUNK_BYTES
 from nock.importing.formats import register
+from nock.importing.formats.images import mask_feature
 from nock.importing.reader import Extent, Reader, even_spans, is_packed, is_wanted
 
 # A key and a field. What lies under a name such as `__meta__` is no data.
@@ -143,12 +144,7 @@ class WebDataset(Reader):
 def _feature(name: str, first: bytes) -> Feature | None:
     stem, _, suffix = name.rpartition(".")
     if suffix in formats.known()["image"].suffixes:
-        if MASK_COLUMN.fullmatch(stem) and suffix not in ("jpg", "jpeg"):
-            from nock.transforms import pictures
-
-            if (header := pictures.header_of(io.BytesIO(first))).mode[0] in "1LPI":
-                return features.LabeledImage(dtype=np.uint16 if header.is_deep else np.uint8)
-        return features.Image()
+        return mask_feature(first) if MASK_COLUMN.fullmatch(stem) else features.Image()
     if suffix in formats.known()["audio"].suffixes:
         rate, channels = sound.form_of(first)
         shape = (None, channels) if channels > 1 else (None,)

@@ -140,3 +140,12 @@ def test_a_deep_glob_and_a_bucket_are_watched_and_hidden_files_are_not(tmp_path,
         for source in (tmp_path / "**" / "*.txt", url, tmp_path / "x"):
             assert nock.load(source, "train")[0]["text"] == (text or "b")
     assert capsys.readouterr().err.count("Imported") == 6
+
+
+def test_a_file_beside_the_builder_counts_from_any_working_folder(tmp_path):
+    source = BUILDER.replace("import helper\n", "").replace("helper.scale", "int")
+    source = source.replace('pathlib.Path(__file__).parent / "number.txt"', "None")
+    source = source.replace("path.read_text()", '(pathlib.Path(__file__).parent / "number.txt").read_text()')
+    for number in (5, 60):
+        write(tmp_path, {"beside.py": source, "number.txt": str(number)})
+        assert nock.load(tmp_path / "beside.py", "train")[0]["x"] == number

@@ -200,3 +200,24 @@ def test_a_remote_table_cannot_name_a_local_picture(tmp_path, host):
     assert nock.load(tmp_path / "a.parquet", "train")[0]["image"].tolist() == PIXELS.tolist()
     with pytest.raises(nock.NockError, match="only the path of its file"):
         nock.load(f"{host.url}/a.parquet", "train", streaming=True)[0]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_the_readme_names_and_types_the_columns_of_a_csv(tmp_path, streaming):
+    card = "---\nconfigs: [{data_files: a.csv, %s}]\ndataset_info: {features: [{name: t, dtype: string}]}\n---\n"
+    write(tmp_path, {"README.md": card % "names: [t, u]", "a.csv": "1.10,a\n1.1,b\n"})
+    assert plain(nock.load(tmp_path, "train", streaming=streaming)) == [{"t": "1.10", "u": "a"}, {"t": "1.1", "u": "b"}]
+    with pytest.raises(nock.NockError, match="skiprows: 1, which nock does not follow"):
+        nock.load(write(tmp_path, {"README.md": card % "skiprows: 1"}), streaming=streaming)
+
+
+def test_a_part_that_another_program_cached_is_not_taken_for_the_whole(tmp_path, host, monkeypatch):
+    import huggingface_hub
+
+    write(tmp_path / "owner/data", {f"data/train-{number}.parquet": parquet({"id": [number]}) for number in range(3)})
+    huggingface_hub.hf_hub_download("owner/data", "data/train-0.parquet", repo_type="dataset", endpoint=host.url)
+    monkeypatch.setenv("NOCK_OFFLINE", "1")
+    with pytest.warns(UserWarning, match="may be only a part"):
+        assert len(nock.load(NAME, "train")) == 1
+    monkeypatch.delenv("NOCK_OFFLINE")
+    assert len(nock.load(NAME, "train")) == 3
