@@ -129,7 +129,8 @@ def _written(root: str, path: str, chunks: Iterator[Sequence[Any]]) -> pa.Buffer
         file.write(_ending(checksum))
         file.close()  # Windows cannot rename a file that is open or mapped.
         with contextlib.suppress(OSError):
-            os.replace(part, path)
+            with _counting(root):  # A listing that met the file under neither name would leave it out of the total.
+                os.replace(part, path)
             with pa.memory_map(os.fsencode(path)) as mapped:
                 return mapped.read_buffer(size)
         return None
@@ -152,7 +153,7 @@ def _reserve(root: str, file: IO[bytes], size: int) -> bool:
     """Gives a file its coming size at once, so that others count it. A running total spares most listings."""
     most, more = settings.cache_size(), size - os.fstat(file.fileno()).st_size
     ledger = os.path.join(root, ".locks", "total")
-    with _turn(), locks.hold(root, root, wait=PATIENCE_SECONDS / 4, quiet=True) as held:
+    with _counting(root) as held:
         if not held or size > most:
             return False
         # A tool that adds up the files as they come and go may count two for one.
@@ -174,9 +175,12 @@ def _reserve(root: str, file: IO[bytes], size: int) -> bool:
     return True
 
 
-def _turn() -> threading.Lock:
-    """The threads of a process queue here, and not by polling the file's lock."""
-    return _turns.setdefault(os.getpid(), threading.Lock())
+@contextlib.contextmanager
+def _counting(root: str) -> Iterator[bool]:
+    """The lock on the cache's total, if it can be had. The threads of a process queue for it, and do not poll."""
+    turn = _turns.setdefault(os.getpid(), threading.Lock())
+    with turn, locks.hold(root, root, wait=PATIENCE_SECONDS / 4, quiet=True) as held:
+        yield held
 
 
 def _evict(root: str, room: int, slack: int) -> int:

@@ -1,4 +1,5 @@
 import os
+import threading
 import uuid
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import nock
 from nock.core.builder import location_of
+from nock.store import shard_cache
 from tests.builders import numbers, plain
 
 
@@ -49,3 +51,27 @@ def test_a_file_that_is_evicted_at_once_is_fetched_again(remote, monkeypatch):
     expected = plain(numbers().as_dataset("test"))
     monkeypatch.setattr(os, "replace", lambda old, new: os.remove(old))
     assert plain(remote.as_dataset("test")) == expected
+
+
+def test_a_file_that_is_finished_while_the_cache_is_listed_still_counts(monkeypatch):
+    monkeypatch.setenv("NOCK_CACHE_SIZE", "10000")
+    written, listed, scandir = threading.Event(), threading.Event(), os.scandir
+
+    def slowly():
+        yield [bytes(6000)]
+        written.set()
+        listed.wait(10)
+
+    def listing(path):
+        found = list(scandir(path))
+        listed.set()
+        other.join(0.2)
+        return found
+
+    (other := threading.Thread(target=shard_cache.obtain, args=("a" * 64, slowly))).start()
+    assert written.wait(10)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", listing)
+        assert shard_cache.obtain("b" * 64, lambda: [[bytes(6000)]]).size == 6000
+    other.join()
+    assert 0 < sum(path.stat().st_size for path in copies()) <= 10000
