@@ -93,7 +93,9 @@ class FolderPlan:
     def _check_turns(self) -> None:
         """Boxes and masks are imported for the upright picture."""
         has_marks = any(leaf.marks_pixels for each in self.columns.values() for _, leaf in leaves(each))
-        for _, entry, _ in self.items if has_marks and getattr(self.feature, "as_stored", False) else ():
+        if not (has_marks and getattr(self.feature, "as_stored", False)):
+            return
+        for _, entry, _ in self.items:
             if (header := header_of(entry)) and header.turn > 1:
                 raise InvalidValueError(
                     f"EXIF turns {entry.name}, so as_stored=True would part it from its boxes or masks. Leave that out."

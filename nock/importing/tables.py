@@ -129,10 +129,12 @@ class TablePlan:
 
     def _adopt_stated(self, reader: Reader, stated: dict[str, Feature]) -> None:
         for name, feature in stated.items():
+            if reader.declared(name) is not None:
+                continue
             if feature == features.LabeledImage():
                 known = self.shape.stated.get(name)
                 feature = known if isinstance(known, features.Image) else _as_first_shows(reader, name, feature)
-            if reader.declared(name) is None and self.shape.stated.setdefault(name, feature) != feature:
+            if self.shape.stated.setdefault(name, feature) != feature:
                 raise InvalidValueError(
                     f"{reader.entry} declares {name!r} as {feature}, and the files before it as "
                     f"{self.shape.stated[name]}. Load them apart."

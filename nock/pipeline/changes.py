@@ -81,7 +81,7 @@ def _as_stream(chain: list[Node], cursor: Any) -> Any:
 def is_stream(node: Node, step: Node) -> bool:
     """Whether a step runs with no length. In lanes over a source that needs counting it does, even once counted."""
     in_lanes = any(each.has_lane_cursors and step in each.walk() for each in node.walk())
-    return step.length is None or (in_lanes and any(each.needs_counting for each in step.walk()))
+    return step.length is None or (in_lanes and step.has_countable_source)
 
 
 def can_change(node: Node, changed: Node, loose: dict[str, Any]) -> bool:

@@ -71,7 +71,7 @@ class EndlessLanes(LaneBatch):
 
     def __init__(self, parent: Node, *options: Any) -> None:
         super().__init__(parent, *options)
-        self.has_lane_cursors = parent.length is None or any(node.needs_counting for node in parent.walk())
+        self.has_lane_cursors = parent.length is None or parent.has_countable_source
         self.length = None if self.has_lane_cursors else ENDLESS
         self._lanes()  # What cannot be shared out fails now.
 
@@ -146,9 +146,7 @@ def _share_of(node: Node, lane: int, lanes: int, at_once: int) -> Node:
         node = Filter(node.parent, node.predicate)
     source = node.parent if isinstance(node, PieceShuffle) else node
     # What could run before its source was counted is shared out as it was then.
-    by_pieces = any(each.needs_counting for each in node.walk()) and not any(
-        each.needs_positions for each in node.walk()
-    )
+    by_pieces = node.has_countable_source and not any(each.needs_positions for each in node.walk())
     if isinstance(source, StreamedSource) and source.needs_counting:
         share: Node = _pieces_of(node, source, lane, lanes)
     elif node.length not in (None, ENDLESS) and not by_pieces:

@@ -243,6 +243,11 @@ class Node:
         return any(node.is_feed and node.live for node in self.walk())
 
     @property
+    def has_countable_source(self) -> bool:
+        """Whether one of its sources is of a kind that needs counting, be it counted yet or not."""
+        return any(node.needs_counting for node in self.walk())
+
+    @property
     def supervised_keys(self) -> Any:
         """Those of its first source."""
         return next(

@@ -61,12 +61,9 @@ class Pack(Node):
                 best_fit,
             )
             self.label = f"{self.label[:-1]}, columns={self.names}, best_fit={best_fit})"
+        self.needs_positions = best_fit
         self._check_names()
         self._make_plan()
-
-    @property
-    def needs_positions(self) -> bool:  # type: ignore[override]
-        return self.best_fit and self.length is not None
 
     def _check_names(self) -> None:
         if self.names is not None and (

@@ -188,7 +188,7 @@ def split_by_key(node: Node, key: Any, test_size: Any, seed: int) -> tuple[Node,
         train.label, test.label = labels
         return train, test
     # Lanes read an uncounted source through the filters, and must go on doing so once it is counted.
-    predicates = (in_train, in_test) if any(each.needs_counting for each in node.walk()) else (None, None)
+    predicates = (in_train, in_test) if node.has_countable_source else (None, None)
     node = holdout.hold_order(node)
     chosen = np.fromiter(map(is_test, itertools.chain.from_iterable(_keys(node, key))), bool)
     return Keep(node, labels[0], ~chosen, predicates[0]), Keep(node, labels[1], chosen, predicates[1])

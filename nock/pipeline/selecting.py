@@ -32,10 +32,9 @@ def select(node: Node, names: list[str]) -> Node:
 
 
 def _only_moves_rows(node: Node) -> bool:
-    """Not a split that may run as a filter, since the filter reads its key."""
-    return (isinstance(node, (Reindex, Pin, Interleave)) and not getattr(node, "predicate", None)) or type(
-        node
-    ) is Batch
+    if getattr(node, "predicate", None):  # A split that may run as a filter, which reads its key.
+        return False
+    return isinstance(node, (Reindex, Pin, Interleave)) or type(node) is Batch
 
 
 def is_separable(node: Node) -> bool:

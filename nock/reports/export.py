@@ -58,9 +58,10 @@ def export(info: DatasetInfo, folder: Path, format: str, splits: list[str], over
 
 def _as_files(feature: Feature, stored: Any) -> Any:
     """The Hub's form for a picture or a recording is its file, and a path that it need not have."""
-    if not feature.on_the_hub() or (files := feature.as_files(stored)) is None:
+    is_as_it_is = type(stored) is Blobs and not getattr(feature, "as_stored", False)
+    if not feature.on_the_hub() or (files := stored if is_as_it_is else feature.as_files(stored)) is None:
         return stored
-    content = Blobs.join(list(files))  # type: ignore[arg-type]
+    content = stored if is_as_it_is else Blobs.join(list(files))  # type: ignore[arg-type]
     return {"bytes": content, "path": Nullable(Strings.join([b""] * len(content)), np.zeros(len(content), bool))}
 
 

@@ -204,8 +204,6 @@ def parse(split: Any) -> Selection:
         raise InvalidTypeError(
             f"A split is a name such as 'train[:10%]', or a list or dict of them, not {brief(split)}."
         )
-    if split.isalpha():  # The usual case, which spares a new process compiling the patterns.
-        return _Sum([ReadInstruction(split, None, None, "abs")])
     return _Sum([_term(term) for term in re.split(r"\s*\+\s*", split)])
 
 

@@ -166,7 +166,7 @@ def _resized_crop(
         from nock.transforms import jpeg, pictures
 
         data, image = bytes(image), None
-        if (frame := jpeg.plain_frame(data)) and 0 < frame.height * frame.width <= pictures.MAX_PIXELS:
+        if frame := pictures.usable_frame(data):
             window = draw(frame[:2])
             # The decoder's own halving is a poorer filter, so it leaves a third more than is needed.
             room = 0.75 * min(window.height / size[0], window.width / size[1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,30 +26,36 @@ class Frame(NamedTuple):
     place: int  # Of the height, in the file.
 
 
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker, start and end of each part of a JPEG's header. The last is that of the first scan."""
+    place, marker = 2, None
+    while data[:2] == b"\xff\xd8" and marker != _SCAN and place + 10 < len(data) and data[place] == 0xFF:
+        marker, size = struct.unpack_from(">BH", data, place + 1)
+        yield marker, place, place + 2 + size
+        place += 2 + size
+
+
 def plain_frame(data: bytes) -> Frame | None:
     """None unless it is a JPEG of one scan, in grey or colour, whose metadata cannot turn it."""
-    place, frame = 2, None
-    while data[:2] == b"\xff\xd8" and place + 10 < len(data) and data[place] == 0xFF:
-        marker, size = struct.unpack_from(">BH", data, place + 1)
+    frame = None
+    for marker, place, end in _segments(data):
         if marker == _SCAN:
             return frame if frame and data[place + 4] == data[frame.place + 4] else None
         if marker in _BASELINE and data[place + 4] == 8 and data[place + 9] in (1, 3):
             frame = Frame(*struct.unpack_from(">HH", data, place + 5), place + 5)  # type: ignore[call-arg]
-        elif marker == _EXIF and _MAY_TURN.search(data, place, place + 2 + size):
+        elif marker == _EXIF and _MAY_TURN.search(data, place, end):
             break
-        place += 2 + size
     return None
 
 
 def without_turn(data: bytes) -> bytes:
     """The same pixels, without the blocks of metadata that would turn them."""
-    place, kept = 2, [data[:2]]
-    while place + 4 < len(data) and data[place] == 0xFF and data[place + 1] != _SCAN:
-        end = place + 2 + int.from_bytes(data[place + 2 : place + 4], "big")
-        if data[place + 1] != _EXIF or not _MAY_TURN.search(data, place, end):
-            kept.append(data[place:end])
-        place = end
-    return b"".join([*kept, data[place:]])
+    kept, done = [], 0
+    for marker, place, end in _segments(data):
+        if marker == _EXIF and _MAY_TURN.search(data, place, end):
+            kept.append(data[done:place])
+            done = end
+    return b"".join([*kept, data[done:]])
 
 
 def top_rows(data: bytes, frame: Frame, rows: int, shrink: int) -> np.ndarray | None:

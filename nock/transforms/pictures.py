@@ -51,6 +51,12 @@ def _turn(image: Image.Image) -> Any:
     return 1
 
 
+def usable_frame(data: bytes) -> jpeg.Frame | None:
+    """That of a plain JPEG whose size is within the limit."""
+    frame = jpeg.plain_frame(data)
+    return frame if frame and 0 < frame.height * frame.width <= MAX_PIXELS else None
+
+
 def decode(
     data: Any,
     channels: int,
@@ -66,13 +72,14 @@ def decode(
     """
     data, suits_simplejpeg = bytes(data), channels in (1, 3) and dtype == np.uint8
     # Pillow parses a header in Python, which would hold the GIL for a tenth of the time that decoding takes.
-    frame = jpeg.plain_frame(data) if suits_simplejpeg and not check else None
-    if frame and 0 < frame.height * frame.width <= MAX_PIXELS:
+    frame = usable_frame(data) if suits_simplejpeg and not check else None
+    if frame:
         with contextlib.suppress(ValueError):
             return _jpeg(data, frame[:2], channels, at_least, as_stored)
     with _opened(io.BytesIO(data)) as image:
         turn = 1 if as_stored else _turn(image)
-        if suits_simplejpeg and image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB"):
+        # A file that has a frame has been refused by simplejpeg already.
+        if suits_simplejpeg and not frame and image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB"):
             at_least = at_least and (at_least[::-1] if turn in (5, 6, 7, 8) else at_least)
             try:
                 pixels = _jpeg(data, (image.height, image.width), channels, at_least, as_stored)

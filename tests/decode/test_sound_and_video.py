@@ -119,18 +119,20 @@ def test_frames_are_stored_without_loss_and_videos_are_played(tmp_path, cli):
     assert "<video controls" in (tmp_path / "page.html").read_text()
 
 
-def loud_then_silent(form, codec, **options):
-    """Six seconds, from FFmpeg's encoders, at a bit rate that falls after the first."""
+def mp3_with_no_length():
+    """Six seconds, from FFmpeg's encoder, at a bit rate that falls after the first."""
     samples = np.pad(np.random.default_rng(0).uniform(-0.5, 0.5, 48_000), (0, 240_000)).astype(np.float32)
     (frame := av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")).sample_rate = 48_000
-    with av.open(file := io.BytesIO(), "w", format=form, options=options) as container:
-        stream = container.add_stream(codec, 48_000, {"flags": "+qscale", "global_quality": "236"}, layout="mono")
+    with av.open(file := io.BytesIO(), "w", format="mp3", options={"write_xing": "0"}) as container:
+        stream = container.add_stream(
+            "libmp3lame", 48_000, {"flags": "+qscale", "global_quality": "236"}, layout="mono"
+        )
         container.mux([*stream.encode(frame), *stream.encode()])
     return file.getvalue()
 
 
 def test_an_mp3_that_states_no_length_is_read_to_its_end(tmp_path):
-    data = loud_then_silent("mp3", "libmp3lame", write_xing="0")
+    data = mp3_with_no_length()
     with av.open(io.BytesIO(data)) as container:
         expected = sum(frame.samples for frame in container.decode(audio=0))
     assert soundfile.info(io.BytesIO(data)).frames < expected / 2

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nock.columns import Blobs, Column
+from nock.columns import Blobs, Column, objects
 from nock.columns.ragged import stacked
 from nock.columns.spec import Spec
 from nock.errors import InvalidValueError, UnsupportedError, whole_number
@@ -155,7 +155,8 @@ class Image(Feature):
     def as_files(self, stored: Any) -> Column | None:
         if not isinstance(stored, Blobs):
             return Blobs.join(list(map(_pictures().encode, stored))).decode()
-        return (Blobs.join(list(map(self._unturned, stored.decode()))) if self.as_stored else stored).decode()
+        files = stored.decode()
+        return objects(map(self._unturned, files), len(files)) if self.as_stored else files
 
     def _unturned(self, data: bytes) -> bytes:
         """A file that any decoder shows as this feature does. Otherwise one would part it from its boxes."""

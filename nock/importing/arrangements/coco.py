@@ -72,17 +72,17 @@ def _split_of(paper: Entry) -> str:
 
 def _without_overlap(documents: dict[Entry, dict[str, Any]], report: Report) -> dict[Entry, dict[str, Any]]:
     """A file that names no split may be the whole that the others were cut from, and train must not get their rows."""
+    # Folders of their own may hold other pictures of the same names.
+    folders = {posixpath.dirname(paper.path) for paper in documents if _named_split(paper)}
+    unnamed = [paper for paper in documents if not _named_split(paper) and posixpath.dirname(paper.path) in folders]
+    if not unnamed:
+        return documents
     held = [each for paper, each in documents.items() if _split_of(paper) != "train"]
     held_out = {_plain(str(image["file_name"])) for each in held for image in each["images"]}
     made = dict(documents)
-    for paper, document in documents.items():
-        gone = [image for image in document["images"] if _plain(str(image["file_name"])) in held_out]
-        # Folders of their own may hold other pictures of the same names.
-        is_beside = any(
-            posixpath.dirname(other.path) == posixpath.dirname(paper.path) and _named_split(other)
-            for other in documents
-        )
-        if gone and is_beside and not _named_split(paper):
+    for paper in unnamed:
+        document = documents[paper]
+        if gone := [image for image in document["images"] if _plain(str(image["file_name"])) in held_out]:
             ids = {str(image.get("id")) for image in gone}
             made[paper] = document | {
                 "images": [image for image in document["images"] if str(image.get("id")) not in ids],
