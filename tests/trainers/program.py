@@ -115,3 +115,5 @@ if __name__ == "__main__":
     trainer, mode = sys.argv[1:]
     globals()[f"with_{trainer}"]()
     Path(f"{mode}-{RANK}.json").write_text(json.dumps(seen))
+    if torch.distributed.is_initialized():  # gloo's threads may abort a process that ends while they run.
+        torch.distributed.destroy_process_group()
